@@ -1,0 +1,54 @@
+"""Verified, versioned training datasets.
+
+The public API is `__all__` here and in `shardwell.arrays`, `shardwell.datasets` and `shardwell.flows`.
+Every other module is private. Names load on first use, so that `import shardwell` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shardwell.api import open, sync
+    from shardwell.errors import ShardwellError, SyncFailed, UsageError
+    from shardwell.info.dataset_info import DatasetInfo
+    from shardwell.info.metadata import Metadata, MetadataDict
+    from shardwell.model.result import SyncResult
+    from shardwell.reading.revision import Revision
+
+__all__ = [
+    "DatasetInfo",
+    "Metadata",
+    "MetadataDict",
+    "Revision",
+    "ShardwellError",
+    "SyncFailed",
+    "SyncResult",
+    "UsageError",
+    "open",
+    "sync",
+]
+
+_HOMES = {
+    "DatasetInfo": "info.dataset_info",
+    "Metadata": "info.metadata",
+    "MetadataDict": "info.metadata",
+    "Revision": "reading.revision",
+    "ShardwellError": "errors",
+    "SyncFailed": "errors",
+    "SyncResult": "model.result",
+    "UsageError": "errors",
+    "open": "api",
+    "sync": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("shardwell")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'shardwell' has no attribute {name!r}")
+    return getattr(import_module(f"shardwell.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

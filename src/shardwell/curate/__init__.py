@@ -1,0 +1,1 @@
+"""Recipes that change a dataset's rows: filters, expressions, deduplication, columns. Private."""

@@ -1,0 +1,83 @@
+"""Finding a dataset by name, without importing the others."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from shardwell.errors import UsageError
+
+if TYPE_CHECKING:
+    from shardwell.model.dataset import Dataset
+
+ENTRY_POINTS = "shardwell.datasets"
+
+_NUMPYRO = {
+    name: f"shardwell.datasets.numpyro:{factory}"
+    for name, factory in {
+        "9mers": "nine_mers",
+        "baseball": "baseball",
+        "boston_housing": "boston_housing",
+        "covtype": "covtype",
+        "dipper_vole": "dipper_vole",
+        "higgs": "higgs",
+        "jsb_chorales": "jsb_chorales",
+        "lynxhare": "lynxhare",
+        "mnist": "mnist",
+        "mortality": "mortality",
+        "SP500": "sp500",
+        "ucbadmit": "ucbadmit",
+    }.items()
+}
+BUILT_IN = {
+    "redpajama": "shardwell.datasets.redpajama:redpajama",
+    "dolma": "shardwell.datasets.dolma:dolma",
+    "criteo": "shardwell.datasets.criteo:criteo",
+    **_NUMPYRO,
+}
+_DEFAULT_CONFIGS = {"redpajama": "sample", "dolma": "v1_7"}
+
+
+def default_config(name: str) -> str:
+    return _DEFAULT_CONFIGS.get(name, "default")
+
+
+def known() -> dict[str, str]:
+    """Where each dataset's factory is. Another package cannot replace a built-in one."""
+    from importlib.metadata import entry_points
+
+    plugins = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
+    return BUILT_IN | {name: target for name, target in plugins.items() if name not in BUILT_IN}
+
+
+def load(name: str, config: str | None, settings: Mapping[str, str]) -> Dataset:
+    """An entry point may name a factory, or a `Dataset` that has one config and no settings."""
+    target = BUILT_IN.get(name) or known().get(name)
+    if target is None:
+        by_lower = {other.lower(): other for other in known()}
+        near = difflib.get_close_matches(name.lower(), by_lower, 1)
+        hint = f"Did you mean {by_lower[near[0]]}? " if near else ""
+        raise UsageError(
+            f"There is no dataset {name!r}. {hint}`shardwell list` shows them all; "
+            "for your own, give the path of a .toml declaration."
+        )
+    try:
+        found = resolve_name(target)
+    except (ImportError, AttributeError) as error:
+        raise UsageError(f"The dataset {name} cannot be loaded from {target}: {error}.") from error
+    return found(config, settings) if callable(found) else only_config(found, config, settings)  # type: ignore[no-any-return]
+
+
+def only_config(dataset: Dataset, config: str | None, settings: Mapping[str, str]) -> Dataset:
+    """Refuse a config or a setting for a dataset that has no choice of either."""
+    if config not in (None, dataset.config):
+        raise UsageError(f"{dataset.name} has no config {config!r}. Its only one is {dataset.config}.")
+    refuse_settings(dataset.name, settings)
+    return dataset
+
+
+def refuse_settings(name: str, settings: Mapping[str, str]) -> None:
+    if settings:
+        raise UsageError(f"{name} has no settings, so --set {next(iter(settings))}=... does not apply.")

@@ -1,0 +1,1 @@
+"""A sync as plain functions: plan, build, gate, publish. Private."""

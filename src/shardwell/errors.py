@@ -1,0 +1,55 @@
+"""Every error that Shardwell raises on purpose. Each carries one message for the user, and pickles."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from shardwell.model.result import SyncResult
+
+
+class ShardwellError(Exception):
+    """The base of all errors. Unless it is a `TransientError`, trying again will not help."""
+
+
+class UsageError(ShardwellError, ValueError):
+    """The call itself is wrong: an unknown name, a bad option, a mistake in a declaration."""
+
+
+class DataError(ShardwellError):
+    """An upstream file is missing, refused, or not what its dataset declares."""
+
+
+class CorruptFile(DataError):
+    """Cut or damaged bytes. The file is fetched once more before this counts as permanent."""
+
+
+class MissingFile(DataError):
+    """Upstream says that the file does not exist."""
+
+
+class TransientError(ShardwellError):
+    """A fault that another try may get past."""
+
+
+class HostDown(ShardwellError):
+    """A host takes no connections, so no other shard on it is worth trying."""
+
+
+class StoreError(ShardwellError):
+    """The store cannot be read or written, or holds something that it should not."""
+
+
+class Cancelled(ShardwellError):
+    """The run was told to stop."""
+
+
+class SyncFailed(ShardwellError):
+    """Nothing was published. `result` says how far the sync came."""
+
+    def __init__(self, message: str, result: SyncResult) -> None:
+        super().__init__(message, result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -1,0 +1,1 @@
+"""Bytes to record batches, and record batches to Parquet. Private."""

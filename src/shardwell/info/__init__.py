@@ -1,0 +1,1 @@
+"""DatasetInfo, its statistics and the files that describe a revision. Private."""

@@ -1,0 +1,1 @@
+"""Starting and stopping Prefect's server and Dask's cluster. Private."""

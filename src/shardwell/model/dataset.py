@@ -1,0 +1,161 @@
+"""A dataset as a declaration. It knows nothing of Prefect, Dask, HTTP or the store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import pyarrow as pa
+
+    from shardwell.model.ledger import Ledger
+    from shardwell.model.steps import Steps
+
+
+class Shard(NamedTuple):
+    """One listing entry. A tuple, because a plan may hold a million of them."""
+
+    id: str
+    """Unique in its dataset and the same on every mirror. `--match` looks at it."""
+    split: str = "train"
+    locator: str = ""
+    """Whatever `Dataset.sources` needs beyond the id, such as a full URL."""
+
+
+@dataclass(frozen=True)
+class Pin:
+    """What a file must be. A field left as None is not checked."""
+
+    sha256: str | None = None
+    size: int | None = None
+    md5: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """One upstream file."""
+
+    path: str
+    """Its place below a mirror, and the name that `--checksums` knows it by. "" is the mirror itself."""
+    urls: tuple[str, ...] = ()
+    """Where upstream has it, tried in order: HTTP or fsspec URLs, or absolute paths."""
+    optional: bool = False
+    """Whether its shard can be built when the file does not exist or has no bytes."""
+    pin: Pin | None = None
+    """Holds for upstream, not for a mirror."""
+
+
+class Input(Protocol):
+    """A shard's file as its parser sees it. The bytes may still be arriving."""
+
+    @property
+    def name(self) -> str:
+        """The upstream path, for messages."""
+
+    def exists(self) -> bool:
+        """False when an optional file is absent upstream."""
+
+    def open(self) -> BinaryIO:
+        """The bytes from the start, still compressed. Buffered, so `peek` works; it may not seek."""
+
+    def path(self) -> Path:
+        """The whole, verified file on local disk, for formats that must seek. Never write to it."""
+
+
+class Upstream(Protocol):
+    """What a dataset may ask while it lists its shards. The answers follow the mirror, if any."""
+
+    @property
+    def mirror(self) -> str | None:
+        """The mirror's URL or absolute path."""
+
+    def lines(self, source: Source) -> list[str]:
+        """A listing's entries, trimmed and without blanks. Unsafe entries are refused."""
+
+    def exists(self, source: Source) -> bool:
+        """Whether this is a file (a folder is not)."""
+
+    def glob(self, pattern: str) -> list[str]:
+        """The sorted files that match an absolute path or fsspec URL, in the pattern's own form."""
+
+
+class SplitBatch(NamedTuple):
+    """Rows for another split than their shard's own, for a file that holds several."""
+
+    split: str
+    batch: pa.RecordBatch
+
+
+@dataclass(frozen=True)
+class About:
+    """The static part of a DatasetInfo."""
+
+    version: str = "1.0.0"
+    description: str = ""
+    config_description: str = ""
+    homepage: str = ""
+    citation: str = ""
+    license: str = ""
+    supervised_keys: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A named recipe for `--filter`. A row is kept when every rule holds."""
+
+    rules: tuple[str, ...] = ()
+    """Expressions in the language of `--where`. Each is its own line of the funnel."""
+    unavailable: str = ""
+    """Why this config cannot use the recipe, when it cannot."""
+
+
+@dataclass(frozen=True)
+class Dedup:
+    """How `--dedup` applies."""
+
+    column: str
+    """A boolean column: true rows are dropped, and a null fails the shard."""
+    warning: str = ""
+
+
+Read = Callable[[Shard, Mapping[str, Input], "Ledger"], Iterator["pa.RecordBatch | SplitBatch"]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """One config of one dataset. It gives either `read` or `steps`."""
+
+    name: str
+    config: str = "default"
+    about: About = About()
+    schema: pa.Schema
+    list_shards: Callable[[Upstream], Iterable[Shard]]
+    sources: Callable[[Shard], Mapping[str, Source]]
+    """A shard's files, by a role of the dataset's choosing."""
+    read: Read | None = None
+    """Turns a shard's files into batches of `schema`, and accounts for every row in the ledger."""
+    steps: Steps | None = None
+    """For a dataset whose rows depend on all of its shards."""
+    parser: int = 1
+    """Raise it when the same bytes would give other rows: every shard is then built again."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What `--set` changed from the defaults. Any entry gives a config of its own."""
+    parsing: Mapping[str, Any] = field(default_factory=dict)
+    """Other JSON values that change the rows, such as a delimiter. They go into the fingerprint."""
+    file_format: str = "parquet"
+    requires: Mapping[str, str] = field(default_factory=dict)
+    """Modules that must be installed, each with the extra of Shardwell that brings it."""
+    filters: Mapping[str, Filter] = field(default_factory=dict)
+    dedup: Dedup | None = None
+    max_failed_shards: str = "0"
+    mirror_variable: str = ""
+    """An environment variable that stands for `--mirror`."""
+    merge_metadata: Callable[[list[dict[str, Any]]], dict[str, Any]] | None = None
+    """Joins the shards' `Ledger.metadata` for `metadata.json`. By default numbers add up."""
+
+
+Factory = Callable[[str | None, Mapping[str, str]], Dataset]
+"""Makes a dataset from a config (None for the default) and `--set`, or raises `UsageError`."""

@@ -1,0 +1,52 @@
+"""Where every row of one shard went."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from shardwell.model.receipt import Rows
+
+REJECT_TEXT_BYTES = 1 << 20
+"""How much of a rejected line is kept."""
+
+
+class Ledger:
+    """Counts rows as a parser meets them.
+
+    The parser counts what it reads and the writer counts what it keeps, so a row that goes missing
+    between the two stops the gate.
+    """
+
+    def __init__(self, shard: str = "", write_reject: Callable[[bytes], object] | None = None) -> None:
+        self.shard = shard
+        self.read = 0
+        """Every row met, whatever became of it. Blank lines and headers are not rows."""
+        self.repaired = 0
+        self.duplicate = 0
+        self.rejected = 0
+        self.dropped: Counter[str] = Counter()
+        """Filtered rows, by rule or reason."""
+        self.metadata: dict[str, Any] = {}
+        """JSON values to merge into the revision's `metadata.json`."""
+        self.first_reject = ""
+        self._write_reject = write_reject
+
+    def reject(self, line: int, reason: str, text: bytes = b"", *, file: str = "") -> None:
+        """Keep a row that cannot be used. `line` counts from 1, as an editor does."""
+        self.rejected += 1
+        self.first_reject = self.first_reject or f"line {line}: {reason}"
+        if self._write_reject:
+            entry = {
+                "shard": self.shard,
+                "file": file,
+                "line": line,
+                "reason": reason,
+                "text": bytes(text[:REJECT_TEXT_BYTES]).decode(errors="backslashreplace"),
+            }
+            self._write_reject(json.dumps(entry).encode() + b"\n")
+
+    def rows(self, kept: int) -> Rows:
+        return Rows(self.read, kept, sum(self.dropped.values()), self.duplicate, self.rejected, self.repaired)

@@ -1,0 +1,80 @@
+"""Receipts: proof that a shard or a step was done. These fields are part of the store's format."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+
+class Rows(Struct, frozen=True):
+    """Row accounting. Repaired rows are among the others."""
+
+    read: int = 0
+    kept: int = 0
+    filtered: int = 0
+    duplicate: int = 0
+    rejected: int = 0
+    repaired: int = 0
+
+    def __add__(self, other: Rows) -> Rows:
+        return Rows(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def balanced(self) -> bool:
+        return self.read == self.kept + self.filtered + self.duplicate + self.rejected
+
+
+class Validators(Struct, frozen=True):
+    """What a host says about a file without sending it."""
+
+    length: int | None = None
+    etag: str | None = None
+    modified: str | None = None
+
+    def contradicts(self, other: Validators) -> bool:
+        """Whether a validator that both sides have differs."""
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return any(a is not None and b is not None and a != b for a, b in pairs)
+
+
+class InputFile(Struct, frozen=True):
+    role: str
+    path: str
+    url: str
+    """Without its secrets."""
+    size: int
+    sha256: str | None
+    """None for an optional file that was absent."""
+    validators: Validators = Validators()
+
+
+OutputKind = Literal["data", "asset", "rejects", "statistics", "work"]
+"""Rows; a published side file, such as a vocabulary; rejected lines; sketches; an intermediate."""
+
+
+class OutputFile(Struct, frozen=True):
+    path: str
+    """Relative to the config's folder."""
+    size: int
+    sha256: str
+    kind: OutputKind = "data"
+    split: str = ""
+    rows: int = 0
+
+
+class Receipt(Struct, frozen=True, kw_only=True):
+    shard: str
+    """The shard's id, or the step's name."""
+    split: str = ""
+    locator: str = ""
+    fingerprint: str
+    created: float
+    """Seconds since 1970. Of two receipts for one shard, the later counts."""
+    inputs: tuple[InputFile, ...] = ()
+    outputs: tuple[OutputFile, ...] = ()
+    rows: Rows = Rows()
+    dropped: dict[str, int] = {}
+    """`rows.filtered`, by rule or reason."""
+    metadata: dict[str, Any] = {}

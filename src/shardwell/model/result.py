@@ -1,0 +1,61 @@
+"""What a sync reports."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from shardwell.model.receipt import Rows
+
+
+class ShardCounts(Struct, frozen=True):
+    listed: int = 0
+    built: int = 0
+    reused: int = 0
+    failed: int = 0
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    shard: str
+    error: str
+    stale: bool = False
+    """The shard was published before, and keeps its old rows."""
+
+
+class Changes(Struct, frozen=True):
+    """Numbers of shards, against the previous revision."""
+
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+
+
+class SyncResult(Struct, frozen=True, kw_only=True):
+    """What `sync --json` prints."""
+
+    ref: str | None = None
+    """The current revision, or None when the sync failed."""
+    changed: bool = False
+    downloaded_bytes: int = 0
+    shards: ShardCounts = ShardCounts()
+    rows: Rows = Rows()
+    """Over the whole revision."""
+    failures: tuple[Failure, ...] = ()
+    dropped: dict[str, int] = {}
+    """`rows.filtered`, by rule, in the order in which the rules apply."""
+    changes: Changes = Changes()
+    restored: int = 0
+    """Shards whose damaged files were put back as they were."""
+    unlisted: tuple[str, ...] = ()
+    """Published shards that upstream no longer lists."""
+    metadata: dict[str, Any] = {}
+    """The dataset's own facts, such as the size of Criteo's vocabulary."""
+    drift: tuple[str, ...] = ()
+    """What the drift gate found, whether or not it was accepted."""
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(msgspec.json.decode(msgspec.json.encode(self)))

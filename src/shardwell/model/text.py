@@ -1,0 +1,36 @@
+"""Numbers and other people's text, made fit to show."""
+
+from __future__ import annotations
+
+import re
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKDOWN = re.compile(r"[\\`*_{}\[\]()<>#+!|~&$:@]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that they cannot drive a terminal. Tabs and newlines stay."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, width: int = 10_000) -> str:
+    line = printable(" ".join(text[: width * 2].split()))
+    return line if len(line) <= width and len(text) <= width * 2 else line[: width - 1] + "…"
+
+
+def markdown(text: str) -> str:
+    """One line that stays text in Markdown, also inside a table."""
+    return _MARKDOWN.sub(lambda found: f"&#{ord(found[0])};", one_line(text))
+
+
+def size(count: float) -> str:
+    """Bytes in decimal units."""
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 999.95:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} PB"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

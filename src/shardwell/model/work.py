@@ -1,0 +1,57 @@
+"""The seam between what a sync does and where it runs: in a loop, or as Prefect tasks on Dask."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from shardwell.errors import ShardwellError
+
+T = TypeVar("T")
+
+RETRY_DELAYS = (1.0, 4.0)
+"""Seconds before each further try of a call that raised a `TransientError`."""
+
+
+class Site(Protocol):
+    """What running work may ask of the place where it runs. Any thread may call it."""
+
+    def check(self) -> None:
+        """Raise `Cancelled` when the run was told to stop. Cheap enough for every batch."""
+
+    def received(self, size: int) -> None:
+        """Report bytes that came from upstream."""
+
+    def connection(self, host: str, limit: int) -> AbstractContextManager[None]:
+        """Wait out any back-off, then hold one of the host's `limit` connections."""
+
+    def back_off(self, host: str, seconds: float) -> None:
+        """Keep everyone from opening a connection to the host for a while."""
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    """One piece of work that is safe to repeat."""
+
+    stage: str
+    """The kind of work, such as "build": the task's name."""
+    label: str
+    """This piece, such as a shard's id: the task run's name."""
+    run: Callable[[Site], T]
+    """A module-level function or a `partial` of one, with small arguments and a small result."""
+
+
+class Runner(Protocol):
+    """Runs calls, and retries those that raise a `TransientError`."""
+
+    @property
+    def slots(self) -> int:
+        """How many calls run at once."""
+
+    def here(self, call: Call[T]) -> T:
+        """Run in this process. For work whose argument or result is large."""
+
+    def spread(self, calls: Iterable[Call[T]]) -> Iterator[tuple[Call[T], T | ShardwellError]]:
+        """Run on the workers, a bounded number at a time, and yield each result or error as it comes."""

@@ -1,0 +1,1 @@
+"""Reading and exporting a published revision. Private."""

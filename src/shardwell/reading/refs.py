@@ -1,0 +1,54 @@
+"""From `name[/config][@n]` to a revision in a store."""
+
+from __future__ import annotations
+
+import difflib
+import os
+
+from shardwell.datasets.registry import default_config
+from shardwell.errors import UsageError
+from shardwell.model.commit import Commit
+from shardwell.model.settings import store_location
+from shardwell.store.shelf import NAME, Shelf, configs_of, published
+
+Location = str | os.PathLike[str] | None
+
+
+def split_name(text: str) -> tuple[str, str | None]:
+    name, slash, config = text.partition("/")
+    if not NAME.fullmatch(name) or (slash and not NAME.fullmatch(config)):
+        raise UsageError(f"{text!r} is not the name of a dataset. Write name or name/config, as in dolma/v1_7.")
+    return name, config or None
+
+
+def find_shelf(text: str, store: Location = None) -> Shelf:
+    """A published config. A bare name means the default config, or else the only one."""
+    location = store_location(store)
+    name, config = split_name(text)
+    shelf = Shelf(location, name, config or default_config(name))
+    if shelf.numbers():
+        return shelf
+    others = [other for other in configs_of(location, name) if other.numbers()]
+    if config is None and len(others) == 1:
+        return others[0]
+    near = [str(other) for other in others] or difflib.get_close_matches(text, map(str, published(location)))
+    hint = f"It has {', '.join(near[:10])}." if near else f"Run `shardwell sync {text}` first, or check --store."
+    raise UsageError(f"The store at {location} has no {text}. {hint}")
+
+
+def find_commit(ref: str, store: Location = None) -> tuple[Shelf, Commit]:
+    """The revision that a REF names: without a number, the newest."""
+    text, at, number = ref.partition("@")
+    if at and not (number.isascii() and number.isdigit()):
+        raise UsageError(f"{ref!r} needs a revision's number after the @, as in {text}@1.")
+    shelf = find_shelf(text, store)
+    numbers = shelf.numbers()
+    if at and int(number) not in numbers:
+        raise UsageError(f"{shelf} has no revision {number}. Its newest is {shelf}@{numbers[-1]}.")
+    commit = shelf.commit(int(number) if at else numbers[-1])
+    if commit.number != numbers[-1] and not shelf.holds(commit):
+        raise UsageError(
+            f"`shardwell gc` has freed {shelf}@{commit.number}. `shardwell log {shelf}` shows what is left, "
+            "and `shardwell pin` keeps a revision."
+        )
+    return shelf, commit

@@ -1,0 +1,86 @@
+"""A published revision, as readers see it. It never changes, whatever is published later."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from shardwell.errors import UsageError
+from shardwell.model.commit import Commit, DataFile
+from shardwell.store.shelf import Shelf
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.dataset
+
+    from shardwell.info.dataset_info import DatasetInfo
+
+
+class Revision:
+    """What `shardwell.open` returns."""
+
+    def __init__(self, shelf: Shelf, commit: Commit) -> None:
+        self._shelf = shelf
+        self._commit = commit
+
+    def __repr__(self) -> str:
+        return f"<Revision {self.ref}: {self._commit.rows.kept:,} rows>"
+
+    @property
+    def ref(self) -> str:
+        """`name/config@number`."""
+        return f"{self._shelf}@{self._commit.number}"
+
+    @property
+    def number(self) -> int:
+        return self._commit.number
+
+    @property
+    def directory(self) -> str:
+        """Where `dataset_info.json` and the card are."""
+        return self._shelf.files.url(self._commit.directory)
+
+    @cached_property
+    def info(self) -> DatasetInfo:
+        from shardwell.info.dataset_info import DatasetInfo
+
+        return DatasetInfo.from_directory(self.directory)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        import pyarrow as pa
+
+        return pa.ipc.read_schema(pa.py_buffer(self._shelf.document(self._commit, "schema.arrow")))
+
+    def files(self, split: str | None = None) -> list[str]:
+        """The data files of one split, or of all, in listing order."""
+        return [self._shelf.files.url(file.path) for file in self._data_files(split)]
+
+    def to_arrow(self, split: str | None = None) -> pyarrow.dataset.Dataset:
+        import pyarrow.dataset
+
+        self._require_parquet()
+        files = self._shelf.files
+        if files.is_local:
+            return pyarrow.dataset.dataset(self.files(split), self.schema, "parquet")
+        paths = [files.fs._strip_protocol(url) for url in self.files(split)]
+        return pyarrow.dataset.dataset(paths, self.schema, "parquet", filesystem=files.fs)
+
+    @cached_property
+    def _listed(self) -> list[DataFile]:
+        return self._shelf.data_files(self._commit)
+
+    def _data_files(self, split: str | None) -> list[DataFile]:
+        data = [file for file in self._listed if file.kind == "data"]
+        chosen = [file for file in data if split in (None, file.split)]
+        if split is not None and not chosen:
+            splits = ", ".join(dict.fromkeys(file.split for file in data))
+            raise UsageError(f"{self.ref} has no split {split!r}. It has: {splits}.")
+        return chosen
+
+    def _require_parquet(self) -> None:
+        if self._commit.file_format != "parquet":
+            raise UsageError(
+                f"{self.ref} holds MindRecord, not Parquet. Open its first file with MindSpore's "
+                "MindDataset, or sync it with --set format=parquet."
+            )

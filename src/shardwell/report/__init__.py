@@ -1,0 +1,1 @@
+"""Comparing revisions and showing one to a person. Private."""

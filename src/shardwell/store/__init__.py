@@ -1,0 +1,1 @@
+"""The store: files, receipts, manifests, commits and leases. Private."""

@@ -1,0 +1,204 @@
+"""Files below one root, on a disk or in a bucket. Every write appears whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import os
+import posixpath
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from shardwell.errors import ShardwellError, StoreError, TransientError, UsageError
+from shardwell.model.secrets import redact
+
+TEMPORARY = ".tmp-"
+"""In the name of a file that is still being written."""
+
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
+
+
+@dataclass(frozen=True)
+class Files:
+    root: str
+    """An absolute path or an fsspec URL, with no slash at its end."""
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.root
+
+    @property
+    def fs(self) -> Any:
+        return _filesystem(self.root.partition("://")[0] if not self.is_local else "file", os.getpid())
+
+    def below(self, path: str) -> Files:
+        return Files(self.url(path))
+
+    def url(self, path: str = "") -> str:
+        """The path or URL that other programs can open."""
+        scheme, mark, rest = self.root.rpartition("://")
+        return scheme + mark + posixpath.normpath(posixpath.join(rest, path))
+
+    def read(self, path: str) -> bytes:
+        """Raises `FileNotFoundError`, as `open` and `get` do."""
+        with self._errors("read", path):
+            return bytes(self.fs.cat_file(self.url(path)))
+
+    def open(self, path: str) -> BinaryIO:
+        with self._errors("read", path):
+            return cast(BinaryIO, self.fs.open(self.url(path), "rb"))
+
+    def get(self, path: str, target: Path) -> None:
+        with self._errors("read", path):
+            self.fs.get_file(self.url(path), str(target))
+
+    def size(self, path: str) -> int | None:
+        """None when there is no such file."""
+        with suppress(FileNotFoundError), self._errors("read", path):
+            return int(self.fs.size(self.url(path)))
+        return None
+
+    def names(self, folder: str = "") -> list[str]:
+        """What a folder holds, sorted. A folder that does not exist is empty."""
+        with suppress(FileNotFoundError), self._errors("list", folder):
+            found = (posixpath.basename(p.rstrip("/")) for p in self.fs.ls(self.url(folder), detail=False))
+            return sorted(name for name in found if TEMPORARY not in name)
+        return []
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """Every file below a folder, temporary ones too, by its path from the root."""
+        start = len(self.fs._strip_protocol(self.root).rstrip("/")) + 1
+        with self._errors("list", folder):
+            found = self.fs.find(self.url(folder), detail=True)
+        return {path[start:]: entry["size"] for path, entry in found.items() if not path.endswith("/")}
+
+    def write(self, path: str, data: bytes, *, durable: bool = True) -> None:
+        """Write or replace a file. Without `durable`, a power cut may leave it damaged."""
+        with self._errors("write", path):
+            if self.is_local:
+                with self._beside(path) as temporary:
+                    _write(temporary, data, durable)
+                    os.replace(temporary, self.url(path))
+            else:
+                self.fs.pipe_file(self.url(path), data)
+
+    def create(self, path: str, data: bytes) -> bool:
+        """Write a file unless it exists. Of several writers at once, exactly one gets True."""
+        with self._errors("write", path):
+            try:
+                if self.is_local:
+                    with self._beside(path) as temporary:
+                        _write(temporary, data, durable=True)
+                        os.link(temporary, self.url(path))
+                        _flush(temporary.parent)
+                else:
+                    self.fs.pipe_file(self.url(path), data, mode="create")
+            except OSError as error:
+                lost = isinstance(error, FileExistsError) or any(
+                    word in f"{error} {error.__cause__}" for word in ("PreconditionFailed", "ConditionalRequest")
+                )
+                if not lost:
+                    raise
+                # A request that was retried after its answer got lost finds its own file.
+                return not self.is_local and self.read(path) == data
+        return True
+
+    def put(self, source: Path, path: str) -> None:
+        """Move a local file in, replacing any file of that name."""
+        with self._errors("write", path):
+            if self.is_local:
+                with self._beside(path) as temporary:
+                    shutil.move(source, temporary)
+                    _flush(temporary)
+                    os.replace(temporary, self.url(path))
+            else:
+                self.fs.put_file(str(source), self.url(path))
+                source.unlink()
+
+    def delete(self, paths: Iterable[str]) -> None:
+        """Files that are already gone are no error."""
+        urls = [self.url(path) for path in paths]
+        with self._errors("delete in", ""):
+            if self.is_local:
+                for url in urls:
+                    with suppress(FileNotFoundError):
+                        os.unlink(url)
+            elif urls:
+                with suppress(FileNotFoundError):
+                    self.fs.rm(urls)
+
+    def remove_empty_folders(self) -> None:
+        if self.is_local:
+            for folder, _, _ in os.walk(self.root, topdown=False):
+                with suppress(OSError):
+                    os.rmdir(folder)
+
+    @contextmanager
+    def _beside(self, path: str) -> Iterator[Path]:
+        target = Path(self.url(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = target.with_name(TEMPORARY + uuid.uuid4().hex)
+        try:
+            yield temporary
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    @contextmanager
+    def _errors(self, action: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except ShardwellError:
+            raise
+        except Exception as error:  # Bucket clients raise their own classes, not only OSError.
+            if isinstance(error, FileNotFoundError) and action != "write":
+                raise
+            if isinstance(error, NotADirectoryError) and action in ("read", "list"):
+                raise FileNotFoundError(self.url(path)) from error
+            raise storage_error(error, f"{action} {self.url(path)}", remote=not self.is_local) from error
+
+
+def storage_error(error: Exception, action: str, *, remote: bool = False) -> ShardwellError:
+    """Say why a disk or bucket refused, and what to do about it."""
+    code = getattr(error, "errno", None)
+    cause = redact(f"Cannot {action}: {getattr(error, 'strerror', None) or error}.")
+    if code in _FULL or "quota" in str(error).lower() or "StorageFull" in str(error.__cause__):
+        return StoreError(f"{cause} Free some space (`shardwell gc` may help), then run the command again.")
+    if code in _FORBIDDEN or isinstance(error, PermissionError) or "credentials" in str(error):
+        return StoreError(f"{cause} Check its permissions and credentials, or choose another --store.")
+    if remote and not isinstance(error, FileNotFoundError):
+        return TransientError(f"{cause} Check that the store can be reached.")
+    return StoreError(f"{cause} Check --store.")
+
+
+@lru_cache
+def _filesystem(protocol: str, pid: int) -> Any:
+    import fsspec
+
+    try:
+        # Another process's commit must be visible at once, so listings are never cached.
+        return fsspec.filesystem(protocol, use_listings_cache=False)
+    except ImportError as error:
+        hint = "Install it with: pip install 'shardwell[s3]'" if protocol.startswith("s3") else str(error)
+        raise UsageError(f"{protocol}:// needs a package that is not installed. {hint}") from None
+    except ValueError:
+        raise UsageError(f"{protocol}:// is no kind of URL that fsspec knows. Check --store.") from None
+
+
+def _write(path: Path, data: bytes, durable: bool) -> None:
+    path.write_bytes(data)
+    if durable:
+        _flush(path)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,130 @@
+"""The manifest: a revision's receipts as one Arrow table, a row each, in listing order.
+
+It stays a table from plan to publish. Only the receipts that a sync looks into become objects.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from shardwell.errors import StoreError
+from shardwell.model.commit import Commit
+from shardwell.model.receipt import Receipt, Rows
+from shardwell.store.shelf import Shelf
+
+FILE = "manifest.parquet"
+
+_TEXT, _COUNT = pa.string(), pa.int64()
+_VALIDATORS = pa.struct({"length": _COUNT, "etag": _TEXT, "modified": _TEXT})
+_INPUT = pa.struct(
+    {"role": _TEXT, "path": _TEXT, "url": _TEXT, "size": _COUNT, "sha256": _TEXT, "validators": _VALIDATORS}
+)
+_OUTPUT = pa.struct(
+    {"path": _TEXT, "size": _COUNT, "sha256": _TEXT, "kind": _TEXT, "split": _TEXT, "rows": _COUNT}
+)
+SCHEMA = pa.schema(
+    {
+        "shard": _TEXT,
+        "split": _TEXT,
+        "locator": _TEXT,
+        "fingerprint": _TEXT,
+        "created": pa.float64(),
+        "content": _TEXT,
+        "inputs": pa.list_(_INPUT),
+        "outputs": pa.list_(_OUTPUT),
+        "rows": pa.struct(dict.fromkeys(Rows.__struct_fields__, _COUNT)),
+        "dropped": _TEXT,
+        "metadata": _TEXT,
+    }
+)
+_JSON_COLUMNS = ("dropped", "metadata")
+_GROUP = 20_000
+
+
+def content_of(receipt: Receipt) -> str:
+    """Equal for two receipts of the same bytes in and out. Sketches are randomised, so they do not count."""
+    facts = (
+        receipt.fingerprint,
+        [file.sha256 for file in receipt.inputs],
+        [(file.path, file.sha256) for file in receipt.outputs if file.kind not in ("statistics", "work")],
+        receipt.rows,
+    )
+    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:32]
+
+
+def to_table(receipts: Sequence[Receipt]) -> pa.Table:
+    starts = range(0, len(receipts), _GROUP)
+    batches = [pa.RecordBatch.from_pylist([_row(r) for r in receipts[at : at + _GROUP]], SCHEMA) for at in starts]
+    return pa.Table.from_batches(batches, SCHEMA)
+
+
+def to_receipts(table: pa.Table) -> Iterator[Receipt]:
+    for batch in table.to_batches(_GROUP):
+        for row in batch.to_pylist():
+            yield msgspec.convert(row | {name: msgspec.json.decode(row[name]) for name in _JSON_COLUMNS}, Receipt)
+
+
+def load(shelf: Shelf, commit: Commit | None, columns: Sequence[str] | None = None) -> pa.Table:
+    """A revision's manifest. With no revision, an empty one."""
+    if commit is None:
+        return SCHEMA.empty_table().select(columns or SCHEMA.names)
+    data = shelf.document(commit, FILE)
+    if hashlib.sha256(data).hexdigest() != commit.documents[FILE]:
+        raise StoreError(
+            f"The manifest of {shelf}@{commit.number} is damaged. `shardwell refresh {shelf}` builds it again."
+        )
+    return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+
+
+def encode(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_statistics=False, row_group_size=100_000)
+    return bytes(sink.getvalue())
+
+
+def files(table: pa.Table, column: str = "outputs") -> pa.Table:
+    """The "inputs" or "outputs" of all receipts, a row each, with the `shard` that they belong to."""
+    flat = pa.Table.from_arrays([pc.list_flatten(table[column])], ["file"]).flatten()
+    flat = flat.rename_columns([name.removeprefix("file.") for name in flat.column_names])
+    return flat.append_column("shard", table["shard"].take(pc.list_parent_indices(table[column])))
+
+
+def outputs(table: pa.Table, *kinds: str) -> pa.Table:
+    found = files(table)
+    return found.filter(pc.is_in(found["kind"], pa.array(kinds)))
+
+
+def total(column: pa.ChunkedArray) -> int:
+    return int(pc.sum(column).as_py() or 0)
+
+
+def total_rows(table: pa.Table) -> Rows:
+    return Rows(*(total(pc.struct_field(table["rows"], name)) for name in Rows.__struct_fields__))
+
+
+def json_values(table: pa.Table, column: str) -> list[dict[str, Any]]:
+    """The receipts' "dropped" or "metadata", without the empty ones."""
+    texts = table[column].filter(pc.not_equal(table[column], "{}"))
+    return [msgspec.json.decode(text) for text in texts.to_pylist()]
+
+
+def difference(old: pa.Table, new: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray, pa.ChunkedArray]:
+    """The ids of the shards added, changed and removed. Needs the columns `shard` and `content`."""
+    before = old["content"].take(pc.index_in(new["shard"], old["shard"]))
+    return (
+        new["shard"].filter(pc.is_null(before)),
+        new["shard"].filter(pc.not_equal(before, new["content"])),
+        old["shard"].filter(pc.invert(pc.is_in(old["shard"], new["shard"]))),
+    )
+
+
+def _row(receipt: Receipt) -> dict[str, Any]:
+    row: dict[str, Any] = msgspec.to_builtins(receipt)
+    return row | {name: msgspec.json.encode(row[name]) for name in _JSON_COLUMNS} | {"content": content_of(receipt)}

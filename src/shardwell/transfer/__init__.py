@@ -1,0 +1,1 @@
+"""Getting upstream's bytes: mirrors, HTTP with resume, pins. Private."""

@@ -1,0 +1,1 @@
+"""Prefect tasks, and how they are spread over Dask. Private."""
