@@ -1,0 +1,106 @@
+"""Operators over Arrow arrays and scalars, where the language differs from Arrow's own functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Value = Any
+"""An Arrow array, or a scalar that stands for every row."""
+
+_COMPARISONS = {
+    "=": "equal",
+    "!=": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+}
+_ARITHMETIC = {"+": "add_checked", "-": "subtract_checked", "*": "multiply_checked", "%": "modulo"}
+_ANY_INTEGER = pa.decimal128(20, 0)
+
+
+def column(values: pa.Array) -> pa.Array:
+    """A column in a type that every operator takes, with NaN as null."""
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if pa.types.is_integer(values.type) and values.type != pa.uint64():
+        return values.cast(pa.int64())
+    if pa.types.is_decimal(values.type):
+        return _float(values)
+    if pa.types.is_floating(values.type):
+        return _without_nan(values.cast(pa.float32()) if values.type == pa.float16() else values)
+    return values
+
+
+def constant(value: object) -> pa.Scalar:
+    return pa.scalar(value, pa.uint64() if isinstance(value, int) and value >= 2**63 else None)
+
+
+def compare(operator: str, left: Value, right: Value) -> Value:
+    return pc.call_function(_COMPARISONS[operator], _alike(left, right))
+
+
+def membership(choices: list[pa.Scalar]) -> Callable[[Value], Value]:
+    """The test gives null where the value is null, so that `not in` drops such a row too."""
+    types = dict.fromkeys(choice.type for choice in choices)
+    groups = [pa.array([choice for choice in choices if choice.type == type]) for type in types]
+
+    def test(values: Value) -> Value:
+        found = (pc.is_in(*_alike(values, group, constant_right=True)) for group in groups)
+        return pc.if_else(pc.is_valid(values), reduce(pc.or_, found), None)
+
+    return test
+
+
+def arithmetic(operator: str, left: Value, right: Value) -> Value:
+    """`/` is true division and `%` has the divisor's sign, as in Python. Dividing by zero gives null."""
+    if operator in "/%":
+        right = pc.if_else(pc.equal(_float(right), 0), None, right)
+    if operator == "/":
+        return _without_nan(pc.divide(_float(left), _float(right)))
+    if pa.types.is_floating(left.type) or pa.types.is_floating(right.type):
+        return _without_nan(pc.call_function(_ARITHMETIC[operator], [_float(left), _float(right)]))
+    if left.type == pa.uint64() and isinstance(right, pa.Scalar) and (right.as_py() or 0) >= 0:
+        right = right.cast(pa.uint64())
+    return pc.call_function(_ARITHMETIC[operator], [left, right])
+
+
+def coalesce(*values: Value) -> Value:
+    if any(pa.types.is_floating(value.type) for value in values):
+        return reduce(lambda left, right: pc.coalesce(*_alike(left, right)), values)
+    return pc.coalesce(*values)
+
+
+def _alike(left: Value, right: Value, *, constant_right: bool = False) -> list[Value]:
+    """Both in one type that loses nothing that a user would compare."""
+    if left.type == right.type:
+        return [left, right]
+    if pa.types.is_temporal(left.type):
+        return [_moment(left), _moment(right)]
+    # The 0.1 that a user writes means the 0.1 that a float32 column holds.
+    if left.type == pa.float32() and (constant_right or isinstance(right, pa.Scalar)):
+        return [left, _float(right).cast(pa.float32())]
+    if right.type == pa.float32() and isinstance(left, pa.Scalar):
+        return [_float(left).cast(pa.float32()), right]
+    if pa.types.is_floating(left.type) or pa.types.is_floating(right.type):
+        return [_float(left), _float(right)]
+    if pa.types.is_integer(left.type):
+        return [left.cast(_ANY_INTEGER), right.cast(_ANY_INTEGER)]
+    return [left, right]
+
+
+def _moment(value: Value) -> Value:
+    return value.cast(pa.timestamp("us", "UTC"), safe=False)
+
+
+def _float(value: Value) -> Value:
+    return value.cast(pa.float64(), safe=False)
+
+
+def _without_nan(value: Value) -> Value:
+    return pc.if_else(pc.is_nan(value), None, value)
