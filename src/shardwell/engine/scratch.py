@@ -1,0 +1,60 @@
+"""Local disk for downloads and for files that are still being written."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shardwell.model.settings import absolute
+from shardwell.store.files import storage_error
+from shardwell.store.shelf import Shelf
+from shardwell.transfer.claim import claim_new, sweep
+
+if TYPE_CHECKING:
+    from shardwell.engine.job import Job
+
+FOLDER = "scratch"
+
+_swept: set[Path] = set()
+
+
+def scratch_root(shelf: Shelf) -> Path:
+    """Inside a local store by default: that disk is the large one, and a finished file is only renamed."""
+    if chosen := os.environ.get("SHARDWELL_SCRATCH"):
+        return Path(absolute(chosen), shelf.name)
+    if shelf.files.is_local:
+        return Path(shelf.work.files.url(FOLDER))
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("shardwell"), FOLDER, shelf.name)
+
+
+def downloads_folder(shelf: Shelf) -> Path:
+    return scratch_root(shelf) / "downloads"
+
+
+def sweep_scratch(shelf: Shelf) -> None:
+    """Remove the half-written files of killed runs. Their downloads stay, to be resumed."""
+    sweep(scratch_root(shelf) / "building")
+
+
+@contextmanager
+def scratch_folder(job: Job) -> Iterator[Path]:
+    """An empty folder that is removed afterwards. A disk's errors inside become clear ones."""
+    root = scratch_root(job.shelf)
+    try:
+        if root not in _swept:
+            _swept.add(root)
+            sweep_scratch(job.shelf)
+        held = claim_new(root / "building")
+        try:
+            yield held.folder
+        finally:
+            held.release()
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise storage_error(error, f"work in {root} (SHARDWELL_SCRATCH moves it)") from error

@@ -1,0 +1,63 @@
+"""Whether the bytes that came are the file that was asked for."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+
+from shardwell.errors import DataError
+from shardwell.model.dataset import Pin
+from shardwell.model.work import Site
+
+_CHUNK = 1 << 20
+_HTML = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype\s+html|html|head|body|title|meta|error)[\s>]",
+    re.IGNORECASE | re.DOTALL,
+)
+_TITLE = re.compile(rb"<(?:title|message)[^>]*>([^<]{1,120})", re.IGNORECASE)
+
+
+def hash_file(path: Path, site: Site, algorithm: str = "sha256", *, report: bool = False) -> hashlib._Hash:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(_CHUNK):
+            site.check()
+            digest.update(chunk)
+            if report:
+                site.received(len(chunk))
+    return digest
+
+
+def refuse_impostor(path: Path, url: str, *, may_be_empty: bool) -> None:
+    """Hosts answer 200 with all sorts of things that are not the file."""
+    with path.open("rb") as file:
+        head = file.read(1024)
+    if not head and not may_be_empty:
+        raise DataError(f"{url} is empty: it came with no bytes.")
+    if head.startswith(b"version https://git-lfs"):
+        raise DataError(f"{url} is a Git LFS pointer, not the data. Run `git lfs pull` in the mirror.")
+    if _HTML.match(head):
+        title = _TITLE.search(head)
+        named = f" ({title[1].decode(errors='replace').strip()!r})" if title else ""
+        raise DataError(
+            f"{url} is an HTML page{named}, not the data. The host may want a login, or have moved."
+        )
+
+
+def check_pin(pin: Pin | None, path: Path, sha256: str, url: str, site: Site) -> None:
+    if pin is None:
+        return
+    size = path.stat().st_size
+    if pin.sha256 not in (None, sha256):
+        difference = f"its sha256 is {sha256}, but {pin.sha256} is pinned"
+    elif pin.md5 and (md5 := hash_file(path, site, "md5").hexdigest()) != pin.md5:
+        difference = f"its md5 is {md5}, but {pin.md5} is pinned"
+    elif pin.size not in (None, size):
+        difference = f"it has {size} bytes, but {pin.size} are pinned"
+    else:
+        return
+    raise DataError(
+        f"{url} differs from its pin: {difference}. It was changed or damaged upstream. "
+        f"To accept it, give it the hash {sha256} in the file that you pass as --checksums."
+    )

@@ -1,0 +1,63 @@
+"""Where a file is, given the mirror, and which places a listing may point to."""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import quote, unquote, urlsplit
+
+from shardwell.errors import DataError
+from shardwell.model.dataset import Source
+from shardwell.model.secrets import redact
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):[:/\\]")
+_REMOTE = {"http", "https", "ftp", "s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "hf"}
+
+
+def is_http(url: str) -> bool:
+    return url[:8].lower().startswith(("http://", "https://"))
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url or url.startswith("file://")
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2].lower()
+
+
+def urls_of(source: Source, mirror: str | None) -> tuple[str, ...]:
+    """The places to try, in order. A mirror replaces all of upstream's."""
+    if mirror is None:
+        return source.urls
+    if not source.path:
+        return (mirror,)
+    if source.path.startswith("/") or _climbs(source.path):
+        raise DataError(f"The path {source.path!r} leads outside the mirror, so it is refused.")
+    if not is_http(mirror):
+        return (f"{mirror}/{source.path}",)
+    root, mark, query = mirror.partition("?")
+    return (f"{root.rstrip('/')}/{quote(source.path)}{mark}{query}",)
+
+
+def check_entry(entry: str, listing: str, *, trusted: bool) -> None:
+    """Refuse an entry that would read outside the mirror.
+
+    Only a `trusted` listing, a file of the user's own, may name absolute paths and local files.
+    """
+    scheme = _SCHEME.match(entry) if ":" in entry else None
+    if _climbs(entry):
+        fault = "climbs out of its folder with '..'"
+    elif trusted:
+        return
+    elif entry.startswith(("/", "\\", "~")):
+        fault = "is an absolute path"
+    elif scheme and (scheme[1].lower() not in _REMOTE or "::" in entry.partition("[")[0]):
+        fault = "points to a local file"
+    else:
+        return
+    raise DataError(redact(f"The listing {listing} is refused: its entry {entry[:200]!r} {fault}."))
+
+
+def _climbs(path: str) -> bool:
+    plain = unquote(path) if "%" in path else path
+    return "\0" in plain or (".." in plain and ".." in re.split(r"[/\\]", plain))

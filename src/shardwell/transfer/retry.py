@@ -1,0 +1,97 @@
+"""How long to keep trying one URL."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from shardwell.errors import HostDown, TransientError
+from shardwell.model.secrets import redact
+from shardwell.model.work import Site
+from shardwell.transfer.locate import host_of
+
+T = TypeVar("T")
+
+PAUSES = (0.1, 0.3, 1.0, 2.0)
+"""Seconds between tries that get no further. A try that does get further starts the count again."""
+OUTAGE_PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)
+"""The same for a host that has answered before and now takes no connections: it may be restarting."""
+MOST_THROTTLES = 30
+LONGEST_WAIT = 3600
+
+_answered: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Link:
+    """The terms on which this run talks to hosts."""
+
+    site: Site
+    max_connections: int = 8
+
+
+class TryAgain(Exception):
+    """This try failed, and the next may not."""
+
+
+class Unreachable(TryAgain):
+    """No connection came about."""
+
+
+class Throttled(TryAgain):
+    """The host asks everyone to slow down."""
+
+    def __init__(self, message: str, seconds: float | None) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+def persist(url: str, link: Link, attempt: Callable[[], T], progress: Callable[[], int] = int) -> T:
+    """Call `attempt` within the host's connection limit until it works, or stops making `progress`."""
+    host, shown = host_of(url), redact(url)
+    failures = throttles = 0
+    furthest = progress()
+    while True:
+        link.site.check()
+        with link.site.connection(host, link.max_connections):
+            try:
+                result = attempt()
+                _answered.add(host)
+                return result
+            except TryAgain as error:
+                fault = error
+            # Told while the slot is still held, so that whoever gets it next waits too.
+            if isinstance(fault, Throttled):
+                throttles += 1
+                wait = min(2.0 ** (throttles - 1), 60) if fault.seconds is None else fault.seconds
+                if wait > LONGEST_WAIT or throttles > (6 if fault.seconds is None else MOST_THROTTLES):
+                    raise TransientError(
+                        f"{shown}: {fault}, and the host wants another {wait:.0f} s. "
+                        "Try later, or with a lower --max-connections."
+                    )
+                link.site.back_off(host, wait)
+                continue
+        if progress() > furthest:
+            furthest, failures, throttles = progress(), 0, 0
+            _answered.add(host)
+            continue
+        pauses = OUTAGE_PAUSES if isinstance(fault, Unreachable) and host in _answered else PAUSES
+        if failures >= len(pauses):
+            if isinstance(fault, Unreachable):
+                _answered.discard(host)
+                raise HostDown(
+                    redact(f"Cannot reach {host}: {fault}. Try later, or give a copy with --mirror.")
+                )
+            raise TransientError(redact(f"{shown}: {fault}, {failures + 1} times in a row."))
+        sleep(pauses[failures] * random.uniform(0.75, 1.25), link.site)
+        failures += 1
+
+
+def sleep(seconds: float, site: Site) -> None:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        site.check()
+        time.sleep(min(left, 0.2))

@@ -1,0 +1,88 @@
+"""What a dataset may ask of upstream, or of the mirror, while it lists its shards."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shardwell.errors import CorruptFile, DataError, MissingFile, UsageError
+from shardwell.formats.listing import parse_listing
+from shardwell.model.dataset import Source
+from shardwell.model.secrets import redact
+from shardwell.transfer import bucket, remote
+from shardwell.transfer.fetch import Fetch, Wanted
+from shardwell.transfer.local_site import LocalSite
+from shardwell.transfer.locate import check_entry, is_http, is_local, urls_of
+from shardwell.transfer.pins import Pins
+from shardwell.transfer.retry import Link, persist
+
+MOST_LISTING_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An `Upstream`."""
+
+    mirror: str | None = None
+    pins: Pins = field(default_factory=Pins)
+    link: Link = field(default_factory=lambda: Link(LocalSite()))
+
+    def wanted(self, role: str, source: Source) -> Wanted:
+        return Wanted(role, source, urls_of(source, self.mirror), self.pins.find(source, self.mirror))
+
+    def lines(self, source: Source) -> list[str]:
+        try:
+            url, entries = self._listing(source)
+        except CorruptFile:
+            url, entries = self._listing(source)
+        except MissingFile as error:
+            where = f"--mirror must hold upstream's paths, such as {source.path}."
+            raise MissingFile(f"The listing {error} {where if self.mirror else 'Try --mirror.'}") from None
+        if not entries:
+            raise DataError(f"The listing {url} is empty.")
+        trusted = self.mirror is None and is_local(url)
+        for entry in entries:
+            check_entry(entry, url, trusted=trusted)
+        return entries
+
+    def exists(self, source: Source) -> bool:
+        try:
+            url = remote.first_that_works(urls_of(source, self.mirror), self._probed)
+        except MissingFile:
+            return False
+        # A web server shows a folder as a page, which a probe cannot tell from a file.
+        if is_http(url) and not source.path:
+            return not remote.first_bytes(url, 256, self.link).lstrip().startswith(b"<")
+        return True
+
+    def glob(self, pattern: str) -> list[str]:
+        if is_http(pattern):
+            raise UsageError(
+                f"{redact(pattern)} is a glob, but HTTP cannot list files. Give URLs or a listing."
+            )
+        return persist(pattern, self.link, lambda: bucket.glob(pattern))
+
+    def read(self, source: Source) -> tuple[str, bytes]:
+        """A small file whole, and the URL that it came from."""
+        with tempfile.TemporaryDirectory(prefix="shardwell-") as folder:
+            fetch = Fetch(self.wanted("listing", source), Path(folder), self.link)
+            try:
+                file = fetch.result()
+                if file.size > MOST_LISTING_BYTES:
+                    raise DataError(f"{file.url} has {file.size:,} bytes. A list may have at most 1 GiB.")
+                return file.url, fetch.path().read_bytes()
+            finally:
+                fetch.close(keep=False)
+
+    def _listing(self, source: Source) -> tuple[str, list[str]]:
+        url, data = self.read(source)
+        return url, parse_listing(data, url)
+
+    def _probed(self, url: str) -> str:
+        remote.probe(url, self.link)
+        return url
+
+
+def glob_files(pattern: str) -> list[str]:
+    return Origin().glob(pattern)

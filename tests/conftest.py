@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# A developer's own store, mirror or Prefect server must never be touched by a test.
+for name in list(os.environ):
+    if name.startswith(("SHARDWELL_", "PREFECT_", "DOLMA_")) or name == "HF_TOKEN":
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real public files and the original scripts, which are kept beside the repository, not in it."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("../shared is absent")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def store(tmp_path, monkeypatch):
+    """The default store of each test. It does not exist until something is synced."""
+    monkeypatch.setenv("SHARDWELL_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "xdg-data"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg-cache"))
+    return tmp_path / "store"
