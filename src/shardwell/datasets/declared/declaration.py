@@ -1,0 +1,238 @@
+"""A declaration's keys, checked. Every mistake names its key and what is allowed there."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from shardwell.datasets.declared import types
+from shardwell.datasets.declared.files import Entry, Listing, check_entry
+from shardwell.datasets.registry import BUILT_IN
+from shardwell.errors import UsageError
+from shardwell.formats.csv.dialect import Dialect
+from shardwell.model.dataset import About
+from shardwell.model.text import one_line
+
+FORMATS = ("jsonl", "csv", "tsv", "parquet")
+_ABOUT = ("version", "description", "homepage", "citation", "license")
+_KEYS = ("name", "format", "files", "columns", *_ABOUT, "supervised_keys", "root", "csv")
+_SPELLINGS = {
+    "licence": "license",
+    "tsv": "csv",
+    "separator": "delimiter",
+    "sep": "delimiter",
+}
+_FORMAT_SPELLINGS = {"json": "jsonl", "ndjson": "jsonl", "jsonlines": "jsonl"}
+_CSV_TYPES = {"header": bool, "trim": bool, "skip_lines": int, "null_values": list}
+_TYPE_NAMES = {
+    str: "text in quotes",
+    bool: "true or false",
+    int: "a whole number",
+    list: "a list",
+    dict: "a table",
+}
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_SPLIT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_]{0,99}")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    format: str
+    files: Mapping[str, tuple[Entry, ...]]
+    schema: pa.Schema
+    about: About = dataclasses.field(default_factory=About)
+    root: str = ""
+    """The folder or URL that relative paths start from."""
+    csv: Dialect = dataclasses.field(default_factory=Dialect)
+
+
+def from_document(document: dict[str, Any]) -> Declaration:
+    top = _known_keys(document, _KEYS, "")
+    examples = {
+        "name": 'name = "reviews"',
+        "format": f'format = "jsonl" (or {", ".join(FORMATS[1:])})',
+        "files": '[files] with a line such as train = ["data/*.jsonl.gz"]',
+        "columns": '[columns] with a line such as text = "string"',
+    }
+    for key, example in examples.items():
+        if top.get(key, {}) == {}:
+            _refuse_misplaced(top, key)
+            raise UsageError(f"{key} is missing. Add {example}, or draft it all with `shardwell init FILE`.")
+    form = _format(_typed(top["format"], str, "format"))
+    if "csv" in top and form not in ("csv", "tsv"):
+        raise UsageError(f'[csv] applies only to format = "csv" or "tsv", and the format is "{form}".')
+    schema = _schema(_typed(top["columns"], dict, "columns"), form)
+    return Declaration(
+        name=check_name(_typed(top["name"], str, "name").strip()),
+        format=form,
+        files=_files(_typed(top["files"], dict, "files")),
+        schema=schema,
+        about=_about(top, schema),
+        root=_typed(top.get("root", ""), str, "root").strip(),
+        csv=_dialect(_typed(top.get("csv", {}), dict, "csv")),
+    )
+
+
+def to_document(declaration: Declaration) -> dict[str, Any]:
+    """What `from_document` turns back into the same declaration, without the defaults."""
+    optional = {"root": declaration.root, "csv": changed_fields(declaration.csv)}
+    return {
+        "name": declaration.name,
+        "format": declaration.format,
+        **changed_fields(declaration.about),
+        "files": {
+            split: [{"listing": entry.location} if isinstance(entry, Listing) else entry for entry in entries]
+            for split, entries in declaration.files.items()
+        },
+        "columns": {column.name: types.spell_column(column) for column in declaration.schema},
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def changed_fields(value: About | Dialect) -> dict[str, Any]:
+    defaults = vars(type(value)())
+    return {key: given for key, given in vars(value).items() if given != defaults[key]}
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name) or name.lower().endswith(".toml"):
+        raise _wrong("name", name, 'up to 100 letters, digits, "_", "-" and ".", such as "my-reviews"')
+    if name.lower() in map(str.lower, BUILT_IN):
+        raise UsageError(
+            f'name is "{name}", which a built-in dataset has. Choose another, such as "my-{name}".'
+        )
+    return name
+
+
+def _format(spelled: str) -> str:
+    form = re.sub(r"\.(gz|zst)$|^\.|[ _-]", "", spelled.strip().lower())
+    form = _FORMAT_SPELLINGS.get(form, form)
+    if form not in FORMATS:
+        raise _wrong("format", spelled, f"one of {', '.join(FORMATS)}; gzip and zstd need no setting")
+    return form
+
+
+def _files(table: dict[str, Any]) -> dict[str, tuple[Entry, ...]]:
+    files: dict[str, tuple[Entry, ...]] = {}
+    for spelled, given in table.items():
+        key = f"files.{one_line(spelled, 60)}"
+        if spelled.lower() in (*_KEYS, "licence", "listing"):
+            raise _misplaced(spelled, "files")
+        if not _SPLIT.fullmatch(spelled) or spelled.lower() == "all":
+            raise UsageError(f'{key} cannot name a split. Use letters, digits and "_", and not "all".')
+        split = spelled.lower() if spelled.lower() in ("train", "validation", "test") else spelled
+        if split.lower() in map(str.lower, files):
+            raise UsageError(f"{key} is given twice, in different letter case. Keep one.")
+        if given == []:
+            raise UsageError(f"{key} is empty. Give it a path, a glob or a URL, or remove the split.")
+        files[split] = tuple(_entry(item, key) for item in (given if isinstance(given, list) else [given]))
+    return files
+
+
+def _entry(given: object, key: str) -> Entry:
+    if isinstance(given, dict) and given:
+        location = _known_keys(given, ("listing",), f"{key}.")["listing"]
+        return check_entry(Listing(_typed(location, str, f"{key}.listing").strip()), key)
+    if not isinstance(given, str):
+        raise _wrong(key, given, 'a path, a glob, a URL or { listing = "URL" }, or a list of those')
+    return check_entry(given.strip(), key)
+
+
+def _schema(table: dict[str, Any], form: str) -> pa.Schema:
+    columns = []
+    for name, spelled in table.items():
+        key = f"columns.{one_line(name, 60)}"
+        if not name.strip():
+            raise UsageError("A key under [columns] is empty. Every column needs a name.")
+        if isinstance(spelled, dict):
+            raise UsageError(
+                f'{key} is a table, but must be a type. Declare a nested object as "json", '
+                'and put a name that holds a dot in quotes: "a.b" = "string".'
+            )
+        column = types.parse_column(name, spelled) if isinstance(spelled, str) else None
+        if column is None:
+            moved = f" If it is the dataset's {name}, move it above [files]." if name.lower() in _KEYS else ""
+            raise UsageError(f"{_wrong(key, spelled, types.ALLOWED)}{moved}")
+        if form != "parquet" and "binary" in types.spell_column(column):
+            raise UsageError(f'{key} is binary, which only Parquet files can hold. Use "string".')
+        columns.append(column)
+    return pa.schema(columns)
+
+
+def _about(top: dict[str, Any], schema: pa.Schema) -> About:
+    texts = {key: _typed(top[key], str, key).strip() for key in _ABOUT if key in top and key != "version"}
+    version = top.get("version", About.version)
+    if not isinstance(version, str) or not re.fullmatch(
+        r"(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}", version.strip()
+    ):
+        raise _wrong("version", version, 'three numbers in quotes, such as "1.0.0"')
+    keys = top.get("supervised_keys")
+    if keys is not None and not (
+        isinstance(keys, list) and len(keys) == 2 and all(k in schema.names for k in keys)
+    ):
+        raise _wrong("supervised_keys", keys, 'two of the columns, input and target, as in ["text", "label"]')
+    return About(version=version.strip(), supervised_keys=(keys[0], keys[1]) if keys else None, **texts)
+
+
+def _dialect(table: dict[str, Any]) -> Dialect:
+    given = _known_keys(table, list(vars(Dialect())), "csv.")
+    for key, value in given.items():
+        _typed(value, _CSV_TYPES.get(key, str), f"csv.{key}")
+    if "null_values" in given:
+        given["null_values"] = tuple(
+            _typed(item, str, "each of csv.null_values") for item in given["null_values"]
+        )
+    if given.get("delimiter", "").lower() in ("\\t", "tab"):
+        given["delimiter"] = "\t"
+    return Dialect(**given)
+
+
+def _known_keys(table: dict[str, Any], allowed: Collection[str], prefix: str) -> dict[str, Any]:
+    """The table under its keys' proper spellings."""
+    found = {}
+    for spelled, value in table.items():
+        key = re.sub("[ -]", "_", spelled.strip().lower())
+        key = _SPELLINGS.get(key, key)
+        if key not in allowed:
+            near = difflib.get_close_matches(key, allowed, 1)
+            hint = f"Did you mean {near[0]}? " if near else ""
+            if not prefix and key in vars(Dialect()):
+                hint = "It belongs under [csv]. "
+            elif prefix == "csv." and key in _KEYS:
+                raise _misplaced(spelled, "csv")
+            raise UsageError(
+                f"{prefix}{one_line(spelled, 60)} is not a key. {hint}Allowed: {', '.join(allowed)}."
+            )
+        if key in found:
+            raise UsageError(f"{prefix}{key} is given twice, in different spellings. Keep one.")
+        found[key] = value
+    return found
+
+
+def _refuse_misplaced(top: dict[str, Any], key: str) -> None:
+    for name in ("files", "csv"):
+        if isinstance(top.get(name), dict) and key in top[name]:
+            raise _misplaced(key, name)
+
+
+def _misplaced(key: str, table: str) -> UsageError:
+    if key.lower() == "listing":
+        return UsageError('files.listing needs a split. Write train = { listing = "URL" }.')
+    return UsageError(f"{key} stands below [{table}], which makes it part of that table. Move it to the top.")
+
+
+def _typed(value: Any, kind: type, key: str) -> Any:
+    if type(value) is not kind:
+        raise _wrong(key, value, _TYPE_NAMES[kind])
+    return value
+
+
+def _wrong(key: str, value: object, allowed: str) -> UsageError:
+    return UsageError(f"{key} is {one_line(repr(value), 60)}, but must be {allowed}.")

@@ -1,0 +1,167 @@
+"""From the entries under [files] to shards."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from shardwell.errors import DataError, MissingFile, UsageError
+from shardwell.model.dataset import Shard, Source, Upstream
+from shardwell.model.secrets import HIDDEN, redact
+from shardwell.model.settings import absolute
+from shardwell.model.text import one_line
+
+# The parts of a signed URL that change each time it is signed: S3, Google, CloudFront and Azure.
+_SIGNING = re.compile(
+    r"(x-amz-[\w-]+|x-goog-[\w-]+|expires|googleaccessid|s[eprtv]|spr|sk\w+)=", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A text file that names one data file a line."""
+
+    location: str
+
+
+Entry = str | Listing
+
+
+def is_http(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def is_glob(location: str) -> bool:
+    return not is_http(location) and glob.has_magic(location)
+
+
+def check_entry(entry: Entry, key: str) -> Entry:
+    location = entry.location if isinstance(entry, Listing) else entry
+    if not location or re.search("[\x00-\x1f]", location):
+        raise UsageError(
+            f"{key} holds {one_line(repr(redact(location)), 80)}, which is not a path or a URL. "
+            "Write paths with /, since a backslash starts an escape."
+        )
+    if is_http(location) and "*" in location.partition("?")[0]:
+        raise UsageError(
+            f"{key} has a * in an HTTP URL, but a web server cannot be asked for its files. "
+            'Name each URL, or a file that does: { listing = "URL" }.'
+        )
+    return entry
+
+
+def list_shards(files: Mapping[str, tuple[Entry, ...]], root: str, upstream: Upstream) -> Iterator[Shard]:
+    """Each file once a split. Of two that would share an id, the first keeps the plain one."""
+    owners: dict[str, str] = {}
+    splits: dict[str, list[str]] = {}
+    for split, entries in files.items():
+        for entry in entries:
+            for location, path in _expand(entry, root, upstream, f"files.{split}"):
+                identity = _identity(location)
+                if owners.setdefault(path, identity) != identity:
+                    path = (
+                        _safe(identity.partition("://")[2])
+                        if "://" in identity
+                        else f"local/{_safe(identity)}"
+                    )
+                    if owners.setdefault(path, identity) != identity:
+                        path = f"{_digest(identity)}/{path}"
+                used = splits.setdefault(path, [])
+                if split not in used:
+                    yield Shard(f"{path}#{split}" if used else path, split, location)
+                    used.append(split)
+
+
+def sources(shard: Shard) -> dict[str, Source]:
+    return {"data": Source(shard.id.removesuffix(f"#{shard.split}"), (shard.locator,))}
+
+
+def _expand(entry: Entry, root: str, upstream: Upstream, key: str) -> list[tuple[str, str]]:
+    """Each file's location, and its path below a mirror."""
+    written = entry.location if isinstance(entry, Listing) else entry
+    base, rest = _anchor(written, root)
+    location = f"{base}/{rest}"
+    if isinstance(entry, Listing):
+        lines = upstream.lines(Source(_path(base, rest), (location,)))
+        if not lines:
+            raise DataError(f"{key}: the listing {redact(location)} names no file.")
+        folder = posixpath.dirname(rest.partition("?")[0])
+        places = [
+            _anchor(line, root) if "://" in line else (base, posixpath.join(folder, line)) for line in lines
+        ]
+    elif not is_http(base) and glob.has_magic(rest):
+        places = [(base, found) for found in _matches(base, rest, upstream)]
+        if not places:
+            where = f"the mirror {upstream.mirror}" if _globs_mirror(upstream) else base or "/"
+            raise MissingFile(redact(f"{key}: no file matches {rest} in {where}. Correct the pattern."))
+    else:
+        places = [(base, rest)]
+    return [(f"{base}/{rest}", _path(base, rest)) for base, rest in places]
+
+
+def _anchor(written: str, root: str) -> tuple[str, str]:
+    """Cut a location in two: a folder or host, and what is below it, which names the shard."""
+    if "://" not in written:
+        written = written.replace("\\", "/")
+    if "://" not in written and not written.startswith(("/", "~/")):
+        base, rest = root.rstrip("/"), written if is_http(root) else posixpath.normpath(written)
+        # Naming ../data/a.csv as data/a.csv keeps its id when the project's folder moves.
+        while rest.startswith("../"):
+            base, rest = base.rpartition("/")[0], rest.removeprefix("../")
+        return base, rest
+    location = absolute(written) if not is_http(written) else written
+    if location.startswith(root.rstrip("/") + "/"):
+        return root.rstrip("/"), location[len(root.rstrip("/")) + 1 :]
+    found = re.fullmatch(r"(.*?://[^/?]*|)/?(.*)", location, re.DOTALL)
+    return (found[1], found[2]) if found else ("", location)
+
+
+def _globs_mirror(upstream: Upstream) -> bool:
+    return bool(upstream.mirror and not is_http(upstream.mirror))
+
+
+def _matches(base: str, pattern: str, upstream: Upstream) -> list[str]:
+    folder = (upstream.mirror or "").rstrip("/") if _globs_mirror(upstream) else base
+    # The second try is for a name such as "reviews [2024].csv", which only looks like a pattern.
+    for spelled in dict.fromkeys((pattern, pattern.replace("[", "[[]"))):
+        found = [name[len(folder) + 1 :] for name in upstream.glob(f"{glob.escape(folder)}/{spelled}")]
+        if shown := [name for name in found if not _is_hidden(name, pattern)]:
+            return shown
+    return []
+
+
+def _is_hidden(name: str, pattern: str) -> bool:
+    """As in a shell, a wildcard passes over dot files, such as the ._name that macOS leaves around."""
+    return "/." not in f"/{pattern}" and ("/." in f"/{name}" or name.endswith("/_SUCCESS"))
+
+
+def _path(base: str, rest: str) -> str:
+    if not is_http(base):
+        return _safe(rest)
+    path, _, query = _identity(f"{base}/{rest}").removeprefix(redact(f"{base}/")).partition("?")
+    return _safe(unquote(path)) + (f"-{_digest(query)}" if query else "")
+
+
+def _identity(location: str) -> str:
+    """The location without what a new password or signature would change."""
+    if not is_http(location):
+        return redact(location)
+    path, _, query = redact(location).partition("#")[0].partition("?")
+    kept = [
+        part for part in query.split("&") if part and not part.endswith(HIDDEN) and not _SIGNING.match(part)
+    ]
+    return path + (f"?{'&'.join(kept)}" if kept else "")
+
+
+def _safe(path: str) -> str:
+    parts = re.sub(r"[\x00-\x1f\x7f\\]", "_", path).split("/")
+    return "/".join("__" if part == ".." else part for part in parts if part not in ("", ".")) or "index"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
