@@ -1,0 +1,89 @@
+"""The store as a running step sees it: verified files in, files named by their hash out."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shardwell.info.statistics import Collector
+from shardwell.model.receipt import OutputFile, OutputKind
+from shardwell.model.steps import IntermediateLost
+from shardwell.store.shelf import WORK
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from shardwell.engine.job import Job
+    from shardwell.model.work import Site
+
+_FOLDERS: dict[OutputKind, str] = {
+    "data": "data",
+    "asset": "data",
+    "rejects": "rejects",
+    "statistics": "statistics",
+    "work": f"../{WORK}/data",
+}
+
+
+class StepWorkspace:
+    def __init__(self, job: Job, scratch: Path, site: Site) -> None:
+        self.scratch = scratch
+        self.check = site.check
+        self._files = job.shelf.files
+        self._schema = job.dataset.schema
+        self._collector: Collector | None = None
+        self._observing = threading.Lock()
+
+    def fetch(self, file: OutputFile) -> Path:
+        self.check()
+        url = self._files.url(file.path)
+        path = Path(url) if self._files.is_local else self._copy_of(file)
+        try:
+            if not self._files.is_local:
+                self._files.get(file.path, path)
+            found = _sha256(path)
+        except FileNotFoundError:
+            raise IntermediateLost(f"{url} is gone. Run the sync again to rebuild it.") from None
+        if found != file.sha256:
+            self._files.delete([file.path])
+            raise IntermediateLost(
+                f"{url} was damaged, and is now removed. Run the sync again to rebuild it."
+            )
+        return path
+
+    def release(self, file: OutputFile) -> None:
+        self._copy_of(file).unlink(missing_ok=True)
+
+    def keep(
+        self, source: Path, kind: OutputKind = "work", *, split: str = "", rows: int = 0, group: str = ""
+    ) -> OutputFile:
+        self.check()
+        size, sha256 = source.stat().st_size, _sha256(source)
+        stem, dot, suffix = source.name.partition(".")
+        name = f"{group}/{source.name}" if group else f"{stem}-{sha256[:16]}{dot}{suffix}"
+        path = f"{_FOLDERS[kind]}/{name}"
+        self._files.put(source, path)
+        return OutputFile(path, size, sha256, kind, split, rows)
+
+    def observe(self, split: str, batch: pa.RecordBatch) -> None:
+        with self._observing:
+            self._collector = self._collector or Collector(self._schema)
+            self._collector.add(split, batch)
+
+    def keep_statistics(self) -> tuple[OutputFile, ...]:
+        """What was observed, if anything was."""
+        if self._collector is None:
+            return ()
+        path = self.scratch / "step.sketches"
+        path.write_bytes(self._collector.serialize())
+        return (self.keep(path, "statistics"),)
+
+    def _copy_of(self, file: OutputFile) -> Path:
+        return self.scratch / f"fetched-{file.sha256}"
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb", buffering=0) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
