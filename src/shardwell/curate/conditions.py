@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwell.curate import kernels
+from shardwell.curate.columns import no_such_column
 from shardwell.curate.kernels import Value
-from shardwell.curate.syntax import Mistake, Node, spell, spell_column
+from shardwell.curate.syntax import Mistake, Node, spell
 from shardwell.model.text import one_line
 
 Condition = Callable[[pa.RecordBatch], Value]
@@ -59,15 +59,6 @@ def condition(node: Node, schema: pa.Schema) -> Condition:
     _require(term, BOOLEAN)
     _require_column(node)
     return term.run
-
-
-def no_such_column(name: str, names: Sequence[str]) -> str:
-    by_lower = {other.lower(): other for other in names}
-    near = difflib.get_close_matches(name.lower()[:200], by_lower, 1)
-    near = near or [other for other in by_lower if name.lower() in other]
-    listed = ", ".join(map(spell_column, names))
-    hint = f"Did you mean {spell_column(by_lower[near[0]])}?" if near else f"The columns are {listed}."
-    return f"There is no column {one_line(spell_column(name), 80)}. {one_line(hint, 2000)}"
 
 
 def _term(node: Node, schema: pa.Schema) -> _Term:

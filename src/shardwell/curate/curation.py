@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwell.curate.conditions import Condition, condition, no_such_column
+from shardwell.curate.columns import projection
+from shardwell.curate.conditions import Condition, condition
 from shardwell.curate.naming import short_hash
 from shardwell.curate.parser import parse
 from shardwell.curate.syntax import Mistake, conjuncts, spell
@@ -88,7 +89,7 @@ def compile_recipe(dataset: Dataset, recipe: Recipe) -> Curation:
         "columns": columns,
     }
     return Curation(
-        schema=_projection(dataset.schema, columns),
+        schema=projection(dataset.schema, columns, "--columns") if columns else dataset.schema,
         identity={key: value for key, value in identity.items() if value},
         conditions={_rule_name(label, text): holds for text, (label, holds) in rules.items()},
         duplicates=dedup.column if dedup else None,
@@ -127,13 +128,6 @@ def _filter(dataset: Dataset, name: str) -> Filter:
 def _rule_name(label: str, text: str) -> str:
     shown = one_line(text, _NAME_WIDTH)
     return f"{label}: {text}" if shown == text else f"{label}: {shown} #{short_hash(text)}"
-
-
-def _projection(schema: pa.Schema, columns: list[str]) -> pa.Schema:
-    for name in columns:
-        if name not in schema.names:
-            raise UsageError(f"--columns: {no_such_column(name, schema.names)}")
-    return pa.schema([schema.field(name) for name in columns], schema.metadata) if columns else schema
 
 
 def _duplicate_marks(marks: pa.Array) -> pa.Array:

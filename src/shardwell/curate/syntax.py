@@ -19,9 +19,19 @@ OR, AND, NOT, TEST, SUM, PRODUCT, SIGN, ATOM = range(8)
 """How tightly each kind of node binds."""
 
 BINDING = {
-    **{"or": OR, "and": AND, "not": NOT, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "%": PRODUCT},
+    "or": OR,
+    "and": AND,
+    "not": NOT,
+    "+": SUM,
+    "-": SUM,
+    "*": PRODUCT,
+    "/": PRODUCT,
+    "%": PRODUCT,
     **dict.fromkeys(("compare", "between", "in", "is", "like", "ilike"), TEST),
-    **{"negate": SIGN, "column": ATOM, "literal": ATOM, "call": ATOM},
+    "negate": SIGN,
+    "column": ATOM,
+    "literal": ATOM,
+    "call": ATOM,
 }
 
 

@@ -24,7 +24,9 @@ _ADVICE = {
     **dict.fromkeys("'\"`", "It is never closed. To put a quote inside, write it twice."),
     **dict.fromkeys("‘’“”", "Use straight quotes."),
     **dict.fromkeys("0123456789", "Write a number as 1000, 1_000, 0.5 or 1e3, and text in quotes."),
-    **{"≤": "Write <=.", "≥": "Write >=.", "≠": "Write !=."},
+    "≤": "Write <=.",
+    "≥": "Write >=.",
+    "≠": "Write !=.",
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import pyarrow.dataset
 
     from shardwell.info.dataset_info import DatasetInfo
+    from shardwell.reading.reader import Reader
 
 
 class Revision:
@@ -65,6 +67,44 @@ class Revision:
             return pyarrow.dataset.dataset(self.files(split), self.schema, "parquet")
         paths = [files.fs._strip_protocol(url) for url in self.files(split)]
         return pyarrow.dataset.dataset(paths, self.schema, "parquet", filesystem=files.fs)
+
+    def batches(
+        self,
+        split: str | None = None,
+        batch_size: int = 1024,
+        *,
+        columns: Sequence[str] | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+        seed: int | None = None,
+        epoch: int = 0,
+        interleave: int = 8,
+        equal_batches: bool = False,
+        drop_last: bool = False,
+    ) -> Reader:
+        """This rank's share of the rows, as `pyarrow.RecordBatch`es. Each row goes to exactly one rank.
+
+        With a `seed`, rows are shuffled anew for each `epoch`, and every batch draws on `interleave` row
+        groups, which are all that is held in memory. `equal_batches` gives all ranks the same batch sizes,
+        by leaving out fewer than `world_size` rows. `drop_last` leaves out a last batch that is short.
+        """
+        from shardwell.curate.columns import projection
+        from shardwell.reading.order import Order
+        from shardwell.reading.reader import Reader
+
+        self._require_parquet()
+        order = Order(
+            batch_size=batch_size,
+            rank=rank,
+            world_size=world_size,
+            seed=seed,
+            epoch=epoch,
+            interleave=interleave,
+            equal_batches=bool(equal_batches),
+            drop_last=bool(drop_last),
+        )
+        schema = self.schema if columns is None else projection(self.schema, columns, "columns")
+        return Reader(self.ref, self._shelf, self._data_files(split), schema, order)
 
     @cached_property
     def _listed(self) -> list[DataFile]:

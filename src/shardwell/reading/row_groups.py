@@ -1,0 +1,72 @@
+"""A stored Parquet file, one row group at a time, from a disk or a bucket."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardwell.errors import ShardwellError, StoreError
+from shardwell.model.commit import DataFile
+from shardwell.model.text import one_line
+from shardwell.store.files import storage_error
+from shardwell.store.shelf import Shelf
+
+
+class RowGroups:
+    """It holds no handle between reads, so it survives a fork and a long pause."""
+
+    def __init__(self, shelf: Shelf, file: DataFile) -> None:
+        self._shelf = shelf
+        self._file = file
+        self._footer = None
+        with self._open() as parquet:
+            footer = self._footer = parquet.metadata
+        self.rows: list[int] = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
+        if sum(self.rows) != file.rows:
+            raise damaged(shelf, file, f"it has {sum(self.rows):,} rows, not {file.rows:,}")
+
+    def read(self, index: int, schema: pa.Schema) -> pa.RecordBatch:
+        with self._open() as parquet:
+            table = parquet.read_row_group(index, schema.names, use_threads=self._shelf.files.is_local)
+        # Parquet has no timestamps in seconds, and names the items of a list its own way.
+        batches = table.select(schema.names).cast(schema).to_batches()
+        return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        files = self._shelf.files
+        url = files.url(self._file.path)
+        try:
+            # A bucket client's read-ahead would fetch the columns and row groups that were not asked for.
+            with pa.OSFile(url) if files.is_local else files.fs.open(url, "rb", cache_type="none") as source:
+                yield pq.ParquetFile(
+                    source,
+                    metadata=self._footer,
+                    pre_buffer=not files.is_local,
+                    page_checksum_verification=True,
+                )
+        except FileNotFoundError:
+            raise missing(self._shelf, self._file) from None
+        except (ShardwellError, MemoryError):
+            raise
+        except Exception as error:  # Bucket clients raise their own classes, not only OSError.
+            # Arrow reports a page that it cannot decode as a bare OSError.
+            if isinstance(error, pa.ArrowException) or (type(error) is OSError and error.errno is None):
+                raise damaged(self._shelf, self._file, one_line(str(error), 200).rstrip(".")) from error
+            raise storage_error(error, f"read {url}", remote=not files.is_local) from error
+
+
+def missing(shelf: Shelf, file: DataFile) -> StoreError:
+    return StoreError(
+        f"{shelf.files.url(file.path)} is gone. If `shardwell gc` freed its revision, open a newer one, and keep "
+        f"it with `shardwell pin`. Otherwise `shardwell refresh {shelf}` builds the file again."
+    )
+
+
+def damaged(shelf: Shelf, file: DataFile, cause: str) -> StoreError:
+    return StoreError(
+        f"{shelf.files.url(file.path)} is damaged ({cause}). `shardwell refresh {shelf}` builds it again."
+    )
