@@ -1,0 +1,149 @@
+"""A file's bytes, decompressed. The first bytes decide how, since names and headers often lie."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+from shardwell.errors import CorruptFile
+
+if TYPE_CHECKING:
+    from shardwell.model.dataset import Input
+
+_GZIP = b"\x1f\x8b"
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
+_BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
+_XZ = b"\xfd7zXZ\x00"
+_GZIP_READ_BYTES = 128 << 10
+
+
+def decompressed(file: Input) -> BinaryIO:
+    """gzip, zstd, bzip2, xz or plain, with any number of members or frames. Read it front to back.
+
+    Reading raises `CorruptFile` where the stream is cut or damaged. Closing it closes the file.
+    """
+    stream = file.open()
+    try:
+        head = stream.read(10)
+    except BaseException:
+        stream.close()
+        raise
+    source = with_head(head, stream)
+    if head and _GZIP.startswith(head[:2]):
+        from isal import igzip, isal_zlib
+
+        # The reader behind igzip.open, which alone inflates straight into the caller's buffer.
+        inflater = isal_zlib._GzipReader(source, _GZIP_READ_BYTES)
+        raw = _Checked(inflater, source, file.name, "gzip", (igzip.BadGzipFile, isal_zlib.error))
+    elif (head and _ZSTD.startswith(head[:4])) or _ZSTD_SKIPPABLE.match(head):
+        import zstandard
+
+        frames = cast(BinaryIO, _WholeFrames(source))
+        reader = zstandard.ZstdDecompressor(max_window_size=1 << 31).stream_reader(
+            frames, read_across_frames=True
+        )
+        raw = _Checked(reader, source, file.name, "zstd", (zstandard.ZstdError,))
+    elif _BZIP2.match(head):
+        import bz2
+
+        raw = _Checked(bz2.BZ2File(source), source, file.name, "bzip2", (OSError,))
+    elif head.startswith(_XZ):
+        import lzma
+
+        raw = _Checked(lzma.LZMAFile(source), source, file.name, "xz", (lzma.LZMAError,))  # noqa: SIM115
+    else:
+        return source
+    return io.BufferedReader(raw)
+
+
+def with_head(head: bytes, rest: BinaryIO) -> BinaryIO:
+    """Put back what was read from a stream that cannot seek. `peek` may give too little to judge by."""
+    return io.BufferedReader(_Rejoined(head, rest))
+
+
+class _Rejoined(io.RawIOBase):
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head = io.BytesIO(head)
+        self._rest = cast(io.BufferedIOBase, rest)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._head.readinto(buffer)
+        return count + self._rest.readinto(memoryview(buffer)[count:])
+
+    def close(self) -> None:
+        self._rest.close()
+        super().close()
+
+
+class _Checked(io.RawIOBase):
+    """A decompressor whose errors name the file and the cause."""
+
+    def __init__(
+        self, reader: Any, source: BinaryIO, name: str, codec: str, damage: tuple[type[Exception], ...]
+    ) -> None:
+        self._reader, self._source, self._name = reader, source, name
+        self._codec, self._damage = codec, damage
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._reader.readinto(buffer))
+        except EOFError:
+            raise CorruptFile(f"{self._name} is truncated: its {self._codec} stream stops early.") from None
+        except self._damage as error:
+            if getattr(error, "errno", None):
+                raise  # The disk failed, not the data.
+            raise CorruptFile(f"{self._name} is a damaged {self._codec} file: {error}.") from None
+
+    def close(self) -> None:
+        self._source.close()
+        super().close()
+
+
+class _WholeFrames:
+    """Hands zstandard its input block by block, as it would take a cut frame for the file's end."""
+
+    def __init__(self, source: BinaryIO) -> None:
+        self._source = source
+        self._pieces = self._frames()
+
+    def read(self, _size: int) -> bytes:
+        return next(self._pieces, b"")
+
+    def _take(self, count: int) -> bytes:
+        data = self._source.read(count)
+        if len(data) < count:
+            raise EOFError
+        return data
+
+    def _frames(self) -> Iterator[bytes]:
+        import zstandard
+
+        while first := self._source.read(1):
+            magic = first + self._take(3)
+            if _ZSTD_SKIPPABLE.match(magic):
+                left = int.from_bytes(self._take(4), "little")
+                while left:
+                    left -= len(self._take(min(left, 1 << 20)))
+                continue
+            if magic != _ZSTD:
+                raise zstandard.ZstdError("other bytes follow its last frame")
+            header = magic + self._take(1)
+            header += self._take(zstandard.frame_header_size(header + bytes(13)) - len(header))
+            yield header
+            last = False
+            while not last:
+                block = self._take(3)
+                bits = int.from_bytes(block, "little")
+                last, one_repeated_byte = bool(bits & 1), bits >> 1 & 3 == 1
+                yield block + self._take(1 if one_repeated_byte else bits >> 3)
+            if zstandard.get_frame_parameters(header).has_checksum:
+                yield self._take(4)

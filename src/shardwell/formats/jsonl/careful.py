@@ -1,0 +1,136 @@
+"""What one line means. The fast path must agree with this."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from shardwell.formats.jsonl.picks import Pick
+from shardwell.formats.jsonl.values import (
+    NULL,
+    Misfit,
+    converter,
+    decode_object,
+    member,
+    misfit,
+    score_converter,
+)
+
+MAX_DEPTH = 200
+
+# Editors and shells leave these around a line: DOS's end mark, JSON-seq's separator, no-break spaces,
+# and the byte order mark of each file that was appended.
+_SPACE = b" \t\r\x0b\x0c\x1a\x1e"
+_WIDE_SPACE = (codecs.BOM_UTF8, "\xa0".encode(), "\u200b".encode(), "\u3000".encode())
+_STRING = rb'"(?:[^"\\]++|\\.)*+"?'
+_UP_TO_NOT_A_NUMBER = re.compile(
+    rb'((?:[^"NI-]++|%s|-(?!Infinity))*+)(?:NaN|-?Infinity)' % _STRING, re.DOTALL
+)
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_UP_TO_LONE_SURROGATE = re.compile(
+    rb"((?:[^\\]++|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\(?!u[dD][89a-fA-F]).)*+)"
+    rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}",
+    re.DOTALL,
+)
+_NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
+_STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
+
+
+def trimmed(line: bytes) -> bytes:
+    """Empty for a blank line, which is not a row."""
+    line = line.strip(_SPACE)
+    if line.startswith(_WIDE_SPACE) or line.endswith(_WIDE_SPACE):
+        text = line.decode(errors="surrogateescape").strip((_SPACE + b"".join(_WIDE_SPACE)).decode())
+        return text.encode(errors="surrogateescape")
+    return line
+
+
+class LineParser:
+    def __init__(self, picks: Sequence[Pick]) -> None:
+        self._paths = [pick.path for pick in picks]
+        self._converters = [
+            score_converter(pick.score, ".".join(pick.path))
+            if pick.score
+            else converter(pick.field, ".".join(pick.path))
+            for pick in picks
+        ]
+        self._keys: dict[tuple[str, ...], dict[str, None]] = {}
+        """The keys wanted from each object, outer objects first."""
+        for path in self._paths:
+            for depth, key in enumerate(path):
+                self._keys.setdefault(path[:depth], {})[key] = None
+
+    def parse(self, line: bytes) -> tuple[list[Any], bool]:
+        """A trimmed line's values and whether its text was repaired, or `Misfit`."""
+        whole = _valid_unicode(line)
+        top = _object(_without_nan(whole))
+        found: dict[tuple[str, ...], bytes] = {}
+        for parent, keys in self._keys.items():
+            members = _members(found[parent], parent) if parent else top
+            for key in keys:
+                found[(*parent, key)] = member(members, key, keys)
+        values = [convert(found[path]) for convert, path in zip(self._converters, self._paths, strict=True)]
+        return values, whole != line
+
+
+def _members(raw: bytes, path: tuple[str, ...]) -> Mapping[str, msgspec.Raw]:
+    if raw == NULL:
+        return {}
+    if raw[:1] != b"{":
+        raise misfit(".".join(path), raw, "an object")
+    return decode_object(raw)
+
+
+def _valid_unicode(line: bytes) -> bytes:
+    if not line.isascii():
+        line = line.decode(errors="replace").encode()
+    return _replace_each(_UP_TO_LONE_SURROGATE, rb"\ufffd", line) if _SURROGATE.search(line) else line
+
+
+def _without_nan(line: bytes) -> bytes:
+    return _replace_each(_UP_TO_NOT_A_NUMBER, NULL, line) if b"NaN" in line or b"Infinity" in line else line
+
+
+def _replace_each(up_to: re.Pattern[bytes], replacement: bytes, line: bytes) -> bytes:
+    """Each match starts where the last one ended, so none can start inside a string or an escape."""
+    result, position = bytearray(), 0
+    while found := up_to.match(line, position):
+        result += found[1] + replacement
+        position = found.end()
+    return bytes(result) + line[position:]
+
+
+def _object(line: bytes) -> Mapping[str, msgspec.Raw]:
+    if _too_deep(line):
+        raise Misfit(f"nested over {MAX_DEPTH} deep")
+    if line[:1] != b"{":
+        hint = ": JSON Lines has one object a line, with no list around them" if line[:1] == b"[" else ""
+        raise Misfit(f"not a JSON object{hint}")
+    try:
+        return decode_object(line)
+    except msgspec.DecodeError as error:
+        cause = str(error).removeprefix("JSON is malformed: ")
+        if "truncated" in cause:
+            cause = "the object does not end on its line"
+        raise Misfit(f"not JSON: {cause}") from None
+
+
+def _too_deep(line: bytes) -> bool:
+    if line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
+        return False
+    # Once the escapes are gone every quote opens or closes a string, so slices can be counted in turn.
+    marks = line.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS)
+    depth = quotes = 0
+    for start in range(0, len(marks), 1 << 20):
+        piece = marks[start : start + (1 << 20)]
+        seen = quotes + np.cumsum(np.frombuffer(piece, np.uint8) == ord('"'))
+        depths = depth + np.cumsum(np.frombuffer(piece.translate(_STEPS), np.int8) * (seen % 2 == 0))
+        if depths.max() > MAX_DEPTH:
+            return True
+        depth, quotes = int(depths[-1]), int(seen[-1])
+    return False

@@ -1,0 +1,195 @@
+"""One JSON value as a declared type. What would not survive the change is refused."""
+
+from __future__ import annotations
+
+import math
+import re
+import struct
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal, InvalidOperation
+from functools import partial
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+import pyarrow as pa
+
+from shardwell.errors import UsageError
+from shardwell.model.columns import is_json
+from shardwell.model.text import one_line
+
+Convert = Callable[[bytes], Any]
+"""From valid JSON text to what `pyarrow.array` takes, or `Misfit`."""
+
+NULL = b"null"
+_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)([eE][+-]?\d++)?", re.ASCII)
+_MOMENT = re.compile(
+    r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)(?:(?<=:\d\d:\d\d)[.,](\d{1,18}))?"
+    r" ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?",
+    re.ASCII | re.IGNORECASE,
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_TRUTH = {"true": True, "false": False, "1": True, "0": False}
+_decode_string = msgspec.json.Decoder(str).decode
+_decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Misfit(Exception):
+    """Why a line is rejected."""
+
+
+def converter(field: pa.Field, name: str) -> Convert:
+    """`name` is what messages call the value."""
+    convert = bytes.decode if is_json(field) else _for_type(field.type, name)
+    return partial(_nullable, convert, field.nullable, name)
+
+
+def score_converter(how: str, name: str) -> Convert:
+    return partial(
+        _nullable, partial(_score, how, converter(pa.field("", pa.float64()), name), name), True, name
+    )
+
+
+def member(members: Mapping[str, msgspec.Raw], key: str, declared: Collection[str]) -> bytes:
+    """A key's value, or null. Without the key itself, one that differs only in letter case will do."""
+    if key in members:
+        return bytes(members[key])
+    folded = key.encode().lower()
+    alike = [other for other in members if other.encode().lower() == folded and other not in declared]
+    if len(alike) > 1:
+        raise Misfit(f"{key} could be any of the keys {one_line(', '.join(alike), 80)}")
+    return bytes(members[alike[0]]) if alike else NULL
+
+
+def misfit(name: str, raw: bytes, wanted: str) -> Misfit:
+    return Misfit(f"{name} is {one_line(raw[:200].decode(errors='ignore'), 60)}, which is not {wanted}")
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def _nullable(convert: Convert, nullable: bool, name: str, raw: bytes) -> Any:
+    value = None if raw == NULL else convert(raw)
+    if value is None and not nullable:
+        raise Misfit(f"the required field {name} is {'missing or null' if raw == NULL else 'empty'}")
+    return value
+
+
+def _for_type(kind: pa.DataType, name: str) -> Convert:
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return partial(_string, name)
+    if is_list(kind):
+        size = kind.list_size if pa.types.is_fixed_size_list(kind) else None
+        return partial(_list, converter(kind.value_field, f"{name}[]"), size, name)
+    if pa.types.is_struct(kind):
+        return partial(_struct, {part.name: converter(part, f"{name}.{part.name}") for part in kind}, name)
+    if pa.types.is_integer(kind):
+        low = -(1 << kind.bit_width - 1) if pa.types.is_signed_integer(kind) else 0
+        whole = partial(_integer, low, low + (1 << kind.bit_width) - 1)
+        return partial(_scalar, whole, name, f"a whole number that fits {kind}")
+    if pa.types.is_floating(kind):
+        number = partial(_float, {16: "<e", 32: "<f", 64: "<d"}[kind.bit_width])
+        return partial(_scalar, number, name, f"a number that fits float{kind.bit_width}")
+    if pa.types.is_boolean(kind):
+        return partial(_scalar, lambda text: _TRUTH[text.lower()], name, "true or false")
+    if pa.types.is_timestamp(kind):
+        wanted = f"a time such as 2024-01-31T12:00:00Z, to at most {_DIGITS[kind.unit]} decimals"
+        return partial(_scalar, partial(_timestamp, _DIGITS[kind.unit], kind.tz), name, wanted)
+    if pa.types.is_date(kind):
+        return partial(_scalar, _date, name, "a date such as 2024-01-31")
+    raise UsageError(f"The column {name} is {kind}, which JSON Lines cannot fill. Declare it as a string.")
+
+
+def _string(name: str, raw: bytes) -> str:
+    if raw[:1] in b"[{":
+        raise misfit(name, raw, "a string (a json column takes any value)")
+    return _decode_string(raw) if raw[:1] == b'"' else raw.decode()
+
+
+def _list(item: Convert, size: int | None, name: str, raw: bytes) -> list[Any]:
+    if raw[:1] != b"[":
+        raise misfit(name, raw, "a list")
+    items = _decode_list(raw)
+    if size not in (None, len(items)):
+        raise misfit(name, raw, f"a list of {size}")
+    return [item(bytes(each)) for each in items]
+
+
+def _struct(parts: Mapping[str, Convert], name: str, raw: bytes) -> dict[str, Any]:
+    if raw[:1] != b"{":
+        raise misfit(name, raw, "an object")
+    members = decode_object(raw)
+    return {key: convert(member(members, key, parts)) for key, convert in parts.items()}
+
+
+def _score(how: str, number: Convert, name: str, raw: bytes) -> float | None:
+    try:
+        spans = _decode_spans(raw)
+    except msgspec.ValidationError:
+        raise misfit(name, raw, "a list of [start, end, score]") from None
+    scores: list[float | None] = [number(bytes(score)) for _, _, score in spans]
+    if how == "first":
+        return scores[0] if scores else None
+    total = 0.0
+    for score in scores:  # Not `sum`, which rounds differently from one Python to the next.
+        if score is None:
+            return None
+        total += score
+    return total
+
+
+_decode_spans = msgspec.json.Decoder(list[tuple[msgspec.Raw, msgspec.Raw, msgspec.Raw]]).decode
+
+
+def _scalar(parse: Callable[[str], Any], name: str, wanted: str, raw: bytes) -> Any:
+    """Exports from spreadsheets quote their numbers, and write "" for none."""
+    text = _decode_string(raw).strip() if raw[:1] == b'"' else raw.decode()
+    try:
+        return parse(text) if text else None
+    except (ValueError, KeyError, OverflowError, InvalidOperation):
+        raise misfit(name, raw, wanted) from None
+
+
+def _integer(low: int, high: int, text: str) -> int:
+    if not _NUMBER.fullmatch(text) or not low <= (exact := Decimal(text)) <= high or exact != int(exact):
+        raise ValueError(text)
+    return int(exact)
+
+
+def _float(layout: str, text: str) -> float:
+    if not _NUMBER.fullmatch(text) or math.isinf(value := float(text)):
+        raise ValueError(text)
+    struct.pack(layout, value)  # Overflows where the column's type would.
+    return value
+
+
+def _moment(text: str) -> tuple[datetime, str]:
+    """Up to the second, and the decimals that are not zero."""
+    if not (found := _MOMENT.fullmatch(text)):
+        raise ValueError(text)
+    day, clock, decimals, zone = found.groups("")
+    zone = "Z" if zone.isalpha() else zone
+    return datetime.fromisoformat(f"{day}T{clock or '00:00'}{zone}"), decimals.rstrip("0")
+
+
+def _timestamp(digits: int, zone: str | None, text: str) -> int:
+    moment, decimals = _moment(text)
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC if zone in (None, "UTC") else ZoneInfo(str(zone)))
+    ticks: int = (moment - _EPOCH) // timedelta(seconds=1) * 10**digits + int(
+        decimals.ljust(digits, "0") or 0
+    )
+    if len(decimals) > digits or abs(ticks) >= 1 << 63:
+        raise ValueError(text)
+    return ticks
+
+
+def _date(text: str) -> date:
+    moment, decimals = _moment(text)
+    if moment.hour or moment.minute or moment.second or decimals:
+        raise ValueError(text)
+    return moment.date()

@@ -1,0 +1,183 @@
+"""Record batches to zstd Parquet files of bounded size, hashed as they are written."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardwell.model.columns import is_free_text
+
+GROUP_BYTES = 16 << 20
+"""The values in one row group. A writer, and a shuffling reader, hold a few of these."""
+_LONG_TEXT = 256
+_SAMPLE_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Part:
+    path: Path
+    rows: int
+    size: int
+    sha256: str
+
+
+class ParquetParts:
+    """Writes into `folder`. The same rows give the same bytes, however they were cut into batches."""
+
+    def __init__(self, folder: Path, schema: pa.Schema, max_bytes: int = 512_000_000) -> None:
+        self._folder, self._schema, self._max_bytes = folder, schema, max_bytes
+        self._group_bytes = min(GROUP_BYTES, max_bytes)
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_bytes = 0
+        self._file: _File | None = None
+        self._parts: list[Part] = []
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        if not batch.num_rows:
+            return
+        filled = self._pending_bytes + np.cumsum(_row_bytes(batch.columns, batch.num_rows))
+        start = written = 0
+        while (end := int(np.searchsorted(filled, written + self._group_bytes)) + 1) <= batch.num_rows:
+            self._pending.append(batch.slice(start, end - start))
+            self._write_group()
+            start, written = end, int(filled[end - 1])
+        if start < batch.num_rows:
+            self._pending.append(batch.slice(start))
+        self._pending_bytes = int(filled[-1]) - written
+
+    def close(self) -> list[Part]:
+        """Always at least one file, so that a shard without rows still has its schema."""
+        if self._pending or not (self._file or self._parts):
+            self._write_group()
+        self._finish_file()
+        return self._parts
+
+    def abort(self) -> None:
+        """Remove all that was written."""
+        if self._file:
+            self._file.discard()
+        for part in self._parts:
+            part.path.unlink(missing_ok=True)
+        self._file, self._parts, self._pending = None, [], []
+
+    def _write_group(self) -> None:
+        # One chunk for each column, because Arrow decides where a page ends chunk by chunk.
+        group = pa.Table.from_batches(self._pending, self._schema).combine_chunks()
+        self._pending = []
+        if self._file is None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._file = _File(self._folder / f"part-{len(self._parts):05}.parquet", group)
+        before = self._file.sink.size
+        self._file.write(group)
+        if 2 * self._file.sink.size - before > self._max_bytes:  # No room for another such group.
+            self._finish_file()
+
+    def _finish_file(self) -> None:
+        if self._file:
+            self._parts.append(self._file.finish())
+            self._file = None
+
+
+class _HashingSink:
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("wb")
+        self.digest = hashlib.sha256()
+        self.size = 0
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
+    def write(self, data: bytes) -> None:
+        self.size += self._file.write(data)
+        self.digest.update(data)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class _File:
+    def __init__(self, path: Path, first: pa.Table) -> None:
+        self._path, self._rows = path, 0
+        self.sink = _HashingSink(path)
+        sample = first.slice(0, _SAMPLE_ROWS)
+        short = [field.name for field in first.schema if _is_short(field, sample)]
+        self._writer = pq.ParquetWriter(
+            self.sink,
+            first.schema,
+            compression="zstd",
+            compression_level=1,
+            use_dictionary=[name for name in short if _repeats(sample[name])],
+            write_statistics=short,
+            data_page_version="1.0",
+        )
+
+    def write(self, group: pa.Table) -> None:
+        if group.num_rows:
+            self._writer.write_table(group, row_group_size=group.num_rows)
+            self._rows += group.num_rows
+
+    def finish(self) -> Part:
+        self._writer.close()
+        self.sink.close()
+        return Part(self._path, self._rows, self.sink.size, self.sink.digest.hexdigest())
+
+    def discard(self) -> None:
+        # The error that led here, a full disk for one, is the one to report.
+        for close in (self._writer.close, self.sink.close):
+            with contextlib.suppress(OSError, ValueError, pa.ArrowException):
+                close()
+        self._writer.is_open = False
+        self._path.unlink(missing_ok=True)
+
+
+def _is_short(field: pa.Field, sample: pa.Table) -> bool:
+    """Whether a minimum and a maximum would help a query. For documents they only cost time."""
+    if is_free_text(field) or pa.types.is_nested(field.type):
+        return False
+    if not _is_bytes(field.type) or not sample.num_rows:
+        return True
+    return bool(_value_bytes(sample[field.name].chunk(0)).mean() < _LONG_TEXT)  # type: ignore[union-attr]
+
+
+def _repeats(sample: pa.ChunkedArray) -> bool:
+    return len(sample) > 16 and len(sample.unique()) * 2 < len(sample)
+
+
+def _is_bytes(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+
+
+def _row_bytes(columns: list[pa.Array], rows: int) -> npt.NDArray[np.int64]:
+    sizes = [_value_bytes(column) for column in columns]
+    fixed = sum(size for size in sizes if isinstance(size, int))
+    return sum((size for size in sizes if not isinstance(size, int)), np.full(rows, fixed))
+
+
+def _value_bytes(array: pa.Array) -> npt.NDArray[np.int64] | int:
+    """The size of each value, or of every value. Unlike `nbytes`, it does not depend on the batch."""
+    kind = array.type
+    if not len(array):
+        return 0
+    if _is_bytes(kind):
+        width = np.int32 if kind in (pa.string(), pa.binary()) else np.int64
+        offsets = np.frombuffer(array.buffers()[1], width, array.offset + len(array) + 1)[array.offset :]
+        return np.subtract(offsets[1:], offsets[:-1], dtype=np.int64) + 4
+    if pa.types.is_struct(kind):
+        return _row_bytes(array.flatten(), len(array))
+    if pa.types.is_map(kind):
+        return _value_bytes(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        lengths = array.value_lengths().fill_null(0).to_numpy().astype(np.int64)
+        items = _value_bytes(array.flatten())
+        if isinstance(items, int):
+            return lengths * items + 4  # type: ignore[no-any-return]
+        return np.diff(np.append(0, np.cumsum(items))[np.append(0, np.cumsum(lengths))]) + 4
+    return int(kind.byte_width) if pa.types.is_primitive(kind) and kind.bit_width >= 8 else 8
