@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from shardwell.formats.jsonl.picks import Pick
+from shardwell.formats.jsonl.picks import Path, Pick, wanted_keys
 from shardwell.formats.jsonl.values import (
     NULL,
     Misfit,
@@ -59,17 +59,13 @@ class LineParser:
             else converter(pick.field, ".".join(pick.path))
             for pick in picks
         ]
-        self._keys: dict[tuple[str, ...], dict[str, None]] = {}
-        """The keys wanted from each object, outer objects first."""
-        for path in self._paths:
-            for depth, key in enumerate(path):
-                self._keys.setdefault(path[:depth], {})[key] = None
+        self._keys = wanted_keys(self._paths)
 
     def parse(self, line: bytes) -> tuple[list[Any], bool]:
         """A trimmed line's values and whether its text was repaired, or `Misfit`."""
         whole = _valid_unicode(line)
         top = _object(_without_nan(whole))
-        found: dict[tuple[str, ...], bytes] = {}
+        found: dict[Path, bytes] = {}
         for parent, keys in self._keys.items():
             members = _members(found[parent], parent) if parent else top
             for key in keys:
@@ -78,7 +74,7 @@ class LineParser:
         return values, whole != line
 
 
-def _members(raw: bytes, path: tuple[str, ...]) -> Mapping[str, msgspec.Raw]:
+def _members(raw: bytes, path: Path) -> Mapping[str, msgspec.Raw]:
     if raw == NULL:
         return {}
     if raw[:1] != b"{":

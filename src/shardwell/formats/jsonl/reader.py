@@ -18,13 +18,18 @@ from shardwell.formats.jsonl.picks import Pick
 from shardwell.formats.jsonl.values import Misfit
 
 if TYPE_CHECKING:
+    from shardwell.formats.jsonl.fast import BlockParser
+    from shardwell.formats.jsonl.scan import Mask, Spans
     from shardwell.model.dataset import Input
     from shardwell.model.ledger import Ledger
 
 Indices = npt.NDArray[np.int64]
 
-BATCH_LINES = 1 << 16
+BATCH_CELLS = 1 << 20
 """Short lines make many rows of one block, and each row costs memory for every column."""
+SMALL_BLOCK_BYTES = 32 << 10
+SMALL_JOB_BYTES = 2 << 20
+_bytes_met = 0
 
 
 class Reject(NamedTuple):
@@ -43,17 +48,17 @@ class Rows:
     """From 0 in the file. A rejected line uses up a number, and a blank one does not."""
     lines: Indices
     """From 1 in the file."""
-    repaired: npt.NDArray[np.bool_]
+    repaired: Mask
     rejects: list[Reject]
     _block: Block | None = None
-    _starts: Indices | None = None
+    _spans: Spans | None = None
 
     def text(self, row: int) -> bytes:
         """A row's line. Ask before the next `Rows` is read."""
-        if self._block is None or self._starts is None:
+        if self._block is None or self._spans is None:
             raise IndexError(row)
-        start = int(self._starts[row])
-        return self._block.buffer[start : self._block.buffer.find(b"\n", start)]
+        start, end = self._spans[row].tolist()
+        return trimmed(self._block.buffer[start:end])
 
     def account(self, ledger: Ledger, file: str) -> None:
         """Count the lines as read and keep the rejected ones. Repairs are the caller's to count."""
@@ -85,7 +90,9 @@ def read_rows(file: Input, picks: Sequence[Pick]) -> Generator[Rows, None, None]
 class _Parser:
     def __init__(self, picks: Sequence[Pick]) -> None:
         self._schema = pa.schema([pick.field for pick in picks])
+        self._picks = picks
         self._careful = LineParser(picks)
+        self._fast: BlockParser | None = None
         self._next_number, self._next_line = 0, 1
 
     def long_line(self, line: LongLine) -> Rows:
@@ -98,17 +105,35 @@ class _Parser:
         return Rows(pa.RecordBatch.from_pylist([], self._schema), none, none, none > 0, [reject])
 
     def block(self, block: Block) -> Iterator[Rows]:
-        ends = np.flatnonzero(np.frombuffer(block.buffer, np.uint8, block.size) == ord("\n"))
-        starts = np.append(0, ends[:-1] + 1)
-        for at in range(0, len(ends), BATCH_LINES):
-            yield self._lines(block, starts[at : at + BATCH_LINES], ends[at : at + BATCH_LINES])
+        fast = _worth_compiling(block.size)
+        most = max(1, BATCH_CELLS // max(len(self._picks), 16))
+        start = 0
+        while start < block.size:
+            lines, sure, columns = (self._scan if fast else self._split)(block, start, most)
+            yield self._rows(block, lines, sure, columns)
+            start = int(lines[-1, 1]) + 1
 
-    def _lines(self, block: Block, starts: Indices, ends: Indices) -> Rows:
-        kept, blank, repaired = np.zeros((3, len(starts)), bool)
+    def _scan(self, block: Block, start: int, most: int) -> tuple[Spans, Mask, list[pa.Array]]:
+        if self._fast is None:
+            from shardwell.formats.jsonl.fast import BlockParser
+
+            self._fast = BlockParser(self._picks)
+        return self._fast.parse(np.frombuffer(block.buffer, np.uint8), start, block.size, most)
+
+    def _split(self, block: Block, start: int, most: int) -> tuple[Spans, Mask, list[pa.Array]]:
+        lines: list[tuple[int, int]] = []
+        while start < block.size and len(lines) < most:
+            end = block.buffer.find(b"\n", start)
+            lines.append((start, end))
+            start = end + 1
+        return np.array(lines, np.int32), np.zeros(len(lines), bool), []
+
+    def _rows(self, block: Block, lines: Spans, sure: Mask, columns: list[pa.Array]) -> Rows:
+        """`columns` holds the lines that are `sure`. The others are read here, one at a time."""
+        added, blank, repaired = np.zeros((3, len(lines)), bool)
         values, refused = [], []
-        for index in range(len(starts)):
-            line = trimmed(block.buffer[starts[index] : ends[index]])
-            if not line:
+        for index, (start, end) in zip(np.flatnonzero(~sure).tolist(), lines[~sure].tolist(), strict=True):
+            if not (line := trimmed(block.buffer[start:end])):
                 blank[index] = True
                 continue
             try:
@@ -117,11 +142,27 @@ class _Parser:
                 refused.append((index, str(error), line))
             else:
                 values.append(row)
-                kept[index] = True
-        columns = [pa.array([row[i] for row in values], field.type) for i, field in enumerate(self._schema)]
-        batch = pa.RecordBatch.from_arrays(columns, schema=self._schema)
+                added[index] = True
+        if values or not columns:
+            more = [pa.array([row[i] for row in values], kind) for i, kind in enumerate(self._schema.types)]
+            columns = _interleaved(columns, sure, more, added) if columns else more
         numbers = self._next_number + np.cumsum(~blank) - 1
-        lines = self._next_line + np.arange(len(starts))
-        self._next_number, self._next_line = int(numbers[-1]) + 1, int(lines[-1]) + 1
-        rejects = [Reject(int(numbers[i]), int(lines[i]), reason, text) for i, reason, text in refused]
-        return Rows(batch, numbers[kept], lines[kept], repaired[kept], rejects, block, starts[kept])
+        places = self._next_line + np.arange(len(lines))
+        self._next_number, self._next_line = int(numbers[-1]) + 1, int(places[-1]) + 1
+        rejects = [Reject(int(numbers[i]), int(places[i]), reason, text) for i, reason, text in refused]
+        batch, kept = pa.RecordBatch.from_arrays(columns, schema=self._schema), sure | added
+        return Rows(batch, numbers[kept], places[kept], repaired[kept], rejects, block, lines[kept])
+
+
+def _interleaved(these: list[pa.Array], here: Mask, those: list[pa.Array], there: Mask) -> list[pa.Array]:
+    order = pa.array(np.argsort(np.append(np.flatnonzero(here), np.flatnonzero(there))))
+    return [pa.concat_arrays(pair).take(order) for pair in zip(these, those, strict=True)]
+
+
+def _worth_compiling(size: int) -> bool:
+    """Loading the kernels takes as long as some megabytes on the careful path, so small jobs go without."""
+    global _bytes_met
+    if size < SMALL_BLOCK_BYTES:
+        return False
+    _bytes_met += size
+    return _bytes_met >= SMALL_JOB_BYTES

@@ -1,0 +1,208 @@
+"""Compiled passes over a block's bytes. They exchange spans: where each value starts and ends.
+
+The caller allocates every array. `find_lines` and `find_members` check the text, and the other two
+rely on that.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy.typing as npt
+
+from shardwell.formats.compiled import inlined, kernel
+from shardwell.formats.jsonl.careful import MAX_DEPTH
+from shardwell.formats.jsonl.tokens import (
+    CLOSE_LIST,
+    CLOSE_OBJECT,
+    COLON,
+    COMMA,
+    DOUBT,
+    LOWER,
+    OPEN_LIST,
+    OPEN_OBJECT,
+    QUOTE,
+    SPACE,
+    Pointer,
+    after_scalar,
+    after_space,
+    after_string,
+    unescape,
+)
+from shardwell.formats.jsonl.vectors import WIDTH, copy_vector, line_feeds, lowest_bit, pointer, utf8_errors
+
+Array = npt.NDArray[Any]
+
+ABSENT = -1
+KEY_FIELDS = 5
+NAME_START, NAME_LENGTH, FIRST_CHILD, CHILDREN, NEXT_GUESS = range(KEY_FIELDS)
+"""The columns of a table of wanted keys. A key's row is its slot, and slot 0 is the object itself."""
+_UNWANTED = -2
+
+
+@kernel
+def find_lines(block: Array, at: int, size: int, ends: Array, doubted: Array) -> int:
+    """Fill `ends` with the line feeds from `at` on, and doubt lines that are not UTF-8. Gives their count."""
+    text, count = pointer(block), 0
+    while at < size:
+        if at < 3:  # Too early to look three bytes back. Only ASCII is sure to be right.
+            feeds, errors, step = 0 + (text[at] == 10), 0 + (text[at] > 127), 1
+        else:
+            feeds, errors, step = line_feeds(text, at), utf8_errors(text, at), WIDTH
+        while feeds:
+            doubted[count] |= errors != 0 and lowest_bit(errors) <= lowest_bit(feeds)
+            errors &= -2 << lowest_bit(feeds)
+            ends[count] = at + lowest_bit(feeds)
+            count += 1
+            if (count == len(ends)) | (ends[count - 1] == size - 1):
+                return count
+            feeds &= feeds - 1
+        if errors:
+            doubted[count] = True
+        at += step
+    return count
+
+
+@inlined
+def _slot(key: Pointer, length: int, names: Pointer, keys: Pointer, parent: int, previous: int) -> int:
+    """Lines mostly repeat one order of keys, so the search starts at what followed `previous` last time."""
+    first, count = keys[parent * KEY_FIELDS + FIRST_CHILD], keys[parent * KEY_FIELDS + CHILDREN]
+    slot, left, result = keys[previous * KEY_FIELDS + NEXT_GUESS], count, _UNWANTED
+    while left:
+        if (slot < first) | (slot >= first + count):
+            slot = first
+        if keys[slot * KEY_FIELDS + NAME_LENGTH] == length:
+            name, differ, index = keys[slot * KEY_FIELDS + NAME_START], 0, 0
+            while index < length:
+                differ |= key[index] ^ names[name + index]
+                index += 1
+            if not differ:
+                keys[previous * KEY_FIELDS + NEXT_GUESS] = slot
+                return slot  # type: ignore[no-any-return]
+            if differ == LOWER:
+                result = DOUBT
+        slot += 1
+        left -= 1
+    return result
+
+
+@inlined
+def _walk(
+    text: Pointer,
+    at: int,
+    names: Pointer,
+    keys: Pointer,
+    key: Array,
+    stack: Pointer,
+    spans: Pointer,
+    row: int,
+) -> int:
+    """Check one object, and note the span of each wanted value in `spans[row + 2 * slot]`."""
+    depth = slot = previous = 0
+    while True:
+        if slot >= 0:
+            spans[row + 2 * slot] = at
+        entered = False
+        if text[at] | LOWER == OPEN_OBJECT:
+            depth += 1
+            if depth > MAX_DEPTH:
+                return DOUBT
+            stack[2 * depth], stack[2 * depth + 1] = text[at] + (CLOSE_LIST - OPEN_LIST), slot
+            at = after_space(text, at + 1)
+            entered = text[at] != stack[2 * depth]
+        else:
+            at = after_string(text, at) if text[at] == QUOTE else after_scalar(text, at)
+            if at == DOUBT:
+                return DOUBT
+            if slot >= 0:
+                spans[row + 2 * slot + 1] = at
+        while not entered:  # Close what ends here, up to the comma before the next value.
+            at = after_space(text, at)
+            if text[at] == COMMA:
+                at = after_space(text, at + 1)
+                break
+            if text[at] != stack[2 * depth]:
+                return DOUBT
+            at += 1
+            if stack[2 * depth + 1] >= 0:
+                spans[row + 2 * stack[2 * depth + 1] + 1] = at
+            depth -= 1
+            if not depth:
+                return at
+        slot = _UNWANTED
+        if stack[2 * depth] == CLOSE_OBJECT:
+            end = after_string(text, at) if text[at] == QUOTE else DOUBT
+            if end == DOUBT:
+                return DOUBT
+            parent = stack[2 * depth + 1]
+            if parent >= 0 and keys[parent * KEY_FIELDS + CHILDREN] and end - at + WIDTH < len(key):
+                slot = _slot(pointer(key), unescape(text, at, pointer(key), 0), names, keys, parent, previous)
+                if slot == DOUBT or (slot >= 0 and spans[row + 2 * slot] != ABSENT):
+                    return DOUBT  # In another letter case, or given twice.
+                previous = slot if slot >= 0 else previous
+            at = after_space(text, end)
+            if text[at] != COLON:
+                return DOUBT
+            at = after_space(text, at + 1)
+
+
+@kernel
+def find_members(
+    block: Array, objects: Array, names: Array, keys: Array, key: Array, stack: Array, spans: Array
+) -> None:
+    """Fill `spans[object, slot]`, which starts out `ABSENT`. For a doubted object, slot 0 stays so.
+
+    `key` is room for any spelling of the longest name, and `stack` for two numbers at each depth.
+    """
+    text, index = pointer(block), 0
+    while index < len(objects):
+        at, end = after_space(text, objects[index, 0]), objects[index, 1]
+        if text[at] == OPEN_OBJECT:
+            row = index * len(keys) * 2
+            at = _walk(text, at, pointer(names), pointer(keys), key, pointer(stack), pointer(spans), row)
+            if at == DOUBT or after_space(text, at) < end:
+                spans[index, 0, 0] = ABSENT
+        index += 1
+
+
+@kernel
+def find_items(block: Array, lists: Array, offsets: Array, items: Array) -> None:
+    """The spans of the items of lists, as Arrow lays lists out. What is not a list has no items."""
+    text, index, count = pointer(block), 0, 0
+    while index < len(lists):
+        at = lists[index, 0]
+        if at != ABSENT and text[at] == OPEN_LIST:
+            at, last = after_space(text, at + 1), lists[index, 1] - 1
+            while at < last:
+                items[count, 0], depth = at, 0
+                while depth or (text[at] != COMMA) & (text[at] != CLOSE_LIST) & (text[at] > SPACE):
+                    if text[at] == QUOTE:
+                        at = after_string(text, at)
+                    else:
+                        depth += (text[at] | LOWER == OPEN_OBJECT) - (text[at] | LOWER == CLOSE_OBJECT)
+                        at += 1
+                items[count, 1] = at
+                count += 1
+                at = after_space(text, at)
+                if at < last:
+                    at = after_space(text, at + 1)
+        index += 1
+        offsets[index] = count
+
+
+@kernel
+def copy_values(block: Array, spans: Array, unquote: bool, offsets: Array, buffer: Array) -> None:
+    """The values' text as Arrow lays strings out. `buffer` needs a vector's room to spare."""
+    text, out, index, to = pointer(block), pointer(buffer), 0, 0
+    while index < len(spans):
+        at, end = spans[index, 0], spans[index, 1]
+        if unquote and at != ABSENT and text[at] == QUOTE:
+            to = unescape(text, at, out, to)
+        else:
+            while at < end:
+                copy_vector(text, at, out, to)
+                at += WIDTH
+                to += WIDTH
+            to -= at - end
+        index += 1
+        offsets[index] = to

@@ -1,0 +1,139 @@
+"""The kernels' steps over one JSON token. Each gives the place after it, or `DOUBT`.
+
+None passes a line feed, and every line has one, so none leaves its line.
+
+numba's cache does not see changes to this file. After one, touch `kernels.py`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from shardwell.formats.compiled import inlined
+from shardwell.formats.jsonl.vectors import WIDTH, copy_vector, lowest_bit, string_stops
+
+Pointer = Any
+
+DOUBT = -1
+QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, POINT, ZERO, NINE = b'"\\,:-+.09'
+OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, SPACE, TAB, RETURN = b"[]{} \t\r"
+LOWER = 0x20
+"""The bit that makes a letter lower case, and a square bracket a curly one."""
+
+_A, _E, _F, _U = b"aefu"
+_NULL, _TRUE, _FALS = (int.from_bytes(word, "little") for word in (b"null", b"true", b"fals"))
+_ESCAPED = np.zeros(256, np.uint8)
+_ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+
+
+@inlined
+def after_space(text: Pointer, at: int) -> int:
+    while text[at] <= SPACE and (text[at] == SPACE) | (text[at] == TAB) | (text[at] == RETURN):
+        at += 1
+    return at
+
+
+@inlined
+def _after_digits(text: Pointer, at: int) -> int:
+    start = at
+    while (text[at] >= ZERO) & (text[at] <= NINE):
+        at += 1
+    return at if at > start else DOUBT
+
+
+@inlined
+def after_scalar(text: Pointer, at: int) -> int:
+    """A number, `true`, `false` or `null`."""
+    if text[at] > NINE:
+        word = text[at] + text[at + 1] * 0x100 + text[at + 2] * 0x10000 + text[at + 3] * 0x1000000
+        if (word == _NULL) | (word == _TRUE):
+            return at + 4
+        return at + 5 if (word == _FALS) & (text[at + 4] == _E) else DOUBT
+    at += text[at] == MINUS
+    at = at + 1 if text[at] == ZERO else _after_digits(text, at)
+    if at != DOUBT and text[at] == POINT:
+        at = _after_digits(text, at + 1)
+    if at != DOUBT and text[at] | LOWER == _E:
+        at = _after_digits(text, at + 1 + ((text[at + 1] == PLUS) | (text[at + 1] == MINUS)))
+    return at
+
+
+@inlined
+def _code_unit(text: Pointer, at: int) -> int:
+    """The value of the four hex digits of the escape at `at`."""
+    value, end = 0, at + 6
+    at += 2
+    while at < end:
+        if (text[at] >= ZERO) & (text[at] <= NINE):
+            value = value * 16 + text[at] - ZERO
+        elif (text[at] | LOWER >= _A) & (text[at] | LOWER <= _F):
+            value = value * 16 + (text[at] & 7) + 9
+        else:
+            return DOUBT
+        at += 1
+    return value
+
+
+@inlined
+def _code_point(text: Pointer, at: int) -> int:
+    """Of a `\\u` escape, or of two that make a surrogate pair."""
+    high = _code_unit(text, at)
+    if high >> 11 != 0xD800 >> 11:
+        return high
+    if (high >= 0xDC00) | (text[at + 6] != BACKSLASH) | (text[at + 7] != _U):
+        return DOUBT
+    low = _code_unit(text, at + 6)
+    return 0x10000 + (high - 0xD800 << 10) + low - 0xDC00 if low >> 10 == 0xDC00 >> 10 else DOUBT
+
+
+@inlined
+def after_string(text: Pointer, at: int) -> int:
+    at += 1
+    while True:
+        stops = string_stops(text, at)
+        if not stops:
+            at += WIDTH
+            continue
+        at += lowest_bit(stops)
+        if text[at] != BACKSLASH:
+            return at + 1 if text[at] == QUOTE else DOUBT
+        if _ESCAPED[text[at + 1]]:
+            at += 2
+            continue
+        point = _code_point(text, at) if text[at + 1] == _U else DOUBT
+        if point == DOUBT:
+            return DOUBT
+        at += 12 if point > 0xFFFF else 6
+
+
+@inlined
+def unescape(text: Pointer, at: int, out: Pointer, to: int) -> int:
+    """Write the valid string at `at` to `out[to:]`, with up to a vector of excess. Gives where it ends."""
+    at += 1
+    while True:
+        copy_vector(text, at, out, to)
+        stops = string_stops(text, at)
+        if not stops:
+            at += WIDTH
+            to += WIDTH
+            continue
+        at += lowest_bit(stops)
+        to += lowest_bit(stops)
+        if text[at] == QUOTE:
+            return to
+        if text[at + 1] != _U:
+            out[to] = _ESCAPED[text[at + 1]]
+            at += 2
+            to += 1
+            continue
+        point = _code_point(text, at)
+        at += 12 if point > 0xFFFF else 6
+        more = 0 + (point > 0x7F) + (point > 0x7FF) + (point > 0xFFFF)
+        out[to] = (0xFF80 >> more if more else 0) | point >> 6 * more
+        to += 1
+        while more:
+            more -= 1
+            out[to] = 0x80 | point >> 6 * more & 0x3F
+            to += 1
