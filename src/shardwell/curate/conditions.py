@@ -124,6 +124,7 @@ def _call(node: Node, args: list[_Term]) -> _Term:
 
 
 def _search(node: Node, function: Callable[..., Value], args: list[_Term]) -> _Term:
+    _require_column(args[0].node)
     subject, pattern = _all(args, TEXT)
     search = partial(function, pattern=_literal(pattern).as_py())
     try:

@@ -80,7 +80,7 @@ class Reader(Iterator[pa.RecordBatch]):
         for name in asdict(self._order):
             if state[name] != own[name]:
                 raise UsageError(
-                    f"The state was saved with {name}={state[name]!r}, and this reader has {name}={own[name]!r}. "
+                    f"The state was saved with {name}={state[name]!r}, but this reader has {own[name]!r}. "
                     f"Make the reader with {name}=state[{name!r}]."
                 )
         batch = whole_number("The state's batch", state["batch"], 0)

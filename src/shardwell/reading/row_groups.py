@@ -61,8 +61,8 @@ class RowGroups:
 
 def missing(shelf: Shelf, file: DataFile) -> StoreError:
     return StoreError(
-        f"{shelf.files.url(file.path)} is gone. If `shardwell gc` freed its revision, open a newer one, and keep "
-        f"it with `shardwell pin`. Otherwise `shardwell refresh {shelf}` builds the file again."
+        f"{shelf.files.url(file.path)} is gone. If `shardwell gc` freed its revision, open a newer one, "
+        f"and keep it with `shardwell pin`. Otherwise `shardwell refresh {shelf}` builds the file again."
     )
 
 
