@@ -10,7 +10,13 @@ from functools import partial
 import pyarrow as pa
 
 from shardwell.datasets.declared import files, toml_text
-from shardwell.datasets.declared.declaration import Declaration, changed_fields, from_document, to_document
+from shardwell.datasets.declared.declaration import (
+    USUAL_DELIMITERS,
+    Declaration,
+    changed_fields,
+    from_document,
+    to_document,
+)
 from shardwell.datasets.registry import only_config
 from shardwell.errors import UsageError
 from shardwell.model.dataset import Dataset, Input, Shard
@@ -64,6 +70,16 @@ def declared(text: str, config: str | None, settings: Mapping[str, str]) -> Data
 def _read(
     declaration: Declaration, shard: Shard, inputs: Mapping[str, Input], ledger: Ledger
 ) -> Iterator[pa.RecordBatch]:
-    from shardwell.formats.jsonl import read_jsonl
+    """Only the format at hand is imported, since every worker pays for that."""
+    file, schema = inputs["data"], declaration.schema
+    if declaration.format == "jsonl":
+        from shardwell.formats.jsonl import read_jsonl
 
-    return read_jsonl(inputs["data"], declaration.schema, ledger)
+        return read_jsonl(file, schema, ledger)
+    if declaration.format == "parquet":
+        from shardwell.formats.parquet_reader import read_parquet
+
+        return read_parquet(file, schema, ledger)
+    from shardwell.formats.csv.reader import read_table
+
+    return read_table(file, schema, ledger, declaration.csv, USUAL_DELIMITERS[declaration.format])

@@ -20,6 +20,7 @@ from shardwell.model.dataset import About
 from shardwell.model.text import one_line
 
 FORMATS = ("jsonl", "csv", "tsv", "parquet")
+USUAL_DELIMITERS = {"csv": ",", "tsv": "\t"}
 _ABOUT = ("version", "description", "homepage", "citation", "license")
 _KEYS = ("name", "format", "files", "columns", *_ABOUT, "supervised_keys", "root", "csv")
 _SPELLINGS = {
@@ -66,7 +67,7 @@ def from_document(document: dict[str, Any]) -> Declaration:
             _refuse_misplaced(top, key)
             raise UsageError(f"{key} is missing. Add {example}, or draft it all with `shardwell init FILE`.")
     form = _format(_typed(top["format"], str, "format"))
-    if "csv" in top and form not in ("csv", "tsv"):
+    if "csv" in top and form not in USUAL_DELIMITERS:
         raise UsageError(f'[csv] applies only to format = "csv" or "tsv", and the format is "{form}".')
     schema = _schema(_typed(top["columns"], dict, "columns"), form)
     return Declaration(

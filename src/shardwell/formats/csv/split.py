@@ -1,0 +1,136 @@
+"""Splitting a block into columns of cells: with pyarrow where it is regular, else record by record."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from shardwell.formats.csv.blocks import Block
+from shardwell.formats.csv.layout import Layout, is_blank
+from shardwell.formats.csv.syntax import Record
+from shardwell.formats.csv.text import repaired
+
+_TEXT_ADVICE = (
+    'set csv.quote = "" if quotes are plain text, or csv.escape = "\\\\" if they are written as \\"'
+)
+
+
+@dataclass(frozen=True)
+class Split:
+    columns: list[pa.Array] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    """One for each row of the columns."""
+    repaired: int = 0
+    refused: list[tuple[Record, str]] = field(default_factory=list)
+
+
+def quickly(block: Block, layout: Layout, null_values: tuple[str, ...]) -> list[pa.Array] | None:
+    """None if the block holds anything that pyarrow might read otherwise than `carefully` does."""
+    syntax, data = layout.syntax, block.data
+    if (
+        not block.regular
+        or (layout.header and layout.header in data)
+        or (b"\xef" in data and codecs.BOM_UTF8 in data)
+        or b"\x1a" in data
+        or (not syntax.cr_ends_lines and b"\r" in data and data.count(b"\r") != data.count(b"\r\n"))
+    ):
+        return None
+    unnamed = [str(at) for at in range(layout.named, layout.width)]
+    used = [str(at) for at in layout.positions if at is not None]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(layout.width)))
+            ),
+            pyarrow.csv.ParseOptions(delimiter=syntax.delimiter, quote_char=syntax.quote or False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(used + unnamed, pa.string()),
+                include_columns=used + unnamed,
+                null_values=list(null_values),
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    cells = {name: _whole(column) for name, column in zip(table.column_names, table.columns, strict=True)}
+    if not all(
+        _blank(cells[name]).false_count == 0 and _is_empty(cells[name], null_values) for name in unnamed
+    ):
+        return None
+    if _has_blank_row([cells[name] for name in used]):
+        return None
+    absent = pa.nulls(len(table), pa.string())
+    return [absent if at is None else cells[str(at)] for at in layout.positions]
+
+
+def carefully(block: Block, layout: Layout, null_values: tuple[str, ...]) -> Split:
+    syntax = layout.syntax
+    rows, records, refused, repairs = [], [], [], 0
+    for record in syntax.records(block.data, block.line):
+        # Files joined end to end bring their byte-order marks and headers along.
+        data = record.text.removeprefix(codecs.BOM_UTF8)
+        if data == layout.header:
+            continue
+        if not record.well_formed:
+            refused.append((record, f"its quotes do not pair up; {_TEXT_ADVICE}"))
+            continue
+        text, was_repaired = repaired(data)
+        cells = syntax.cells(text)
+        if is_blank(cells):
+            continue
+        if fault := _wrong_width(cells, layout):
+            refused.append((record, fault))
+            continue
+        rows.append(cells)
+        records.append(record)
+        repairs += was_repaired
+    nulls = frozenset(null_values)
+    columns = [
+        pa.array([None if at is None or row[at] in nulls else row[at] for row in rows], pa.string())
+        for at in layout.positions
+    ]
+    return Split(columns, records, repairs, refused)
+
+
+def _wrong_width(cells: list[str], layout: Layout) -> str:
+    if len(cells) in (layout.named, layout.width) and is_blank(cells[layout.named :]):
+        return ""
+    count = f"over {len(cells) - 1}" if len(cells) > layout.syntax.most_cells else len(cells)
+    delimiter = layout.syntax.delimiter
+    cause = (
+        f"a value with {delimiter!r} in it needs quotes"
+        if len(cells) > layout.named
+        else "the row may be cut short"
+    )
+    return (
+        f"it has {count} cell{'' if count == 1 else 's'}, not {layout.named}; {cause}, "
+        f"or csv.delimiter is not {delimiter!r}"
+    )
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _blank(cells: pa.Array) -> pa.BooleanArray:
+    return pc.or_(pc.utf8_is_space(cells), pc.equal(pc.binary_length(cells), 0)).fill_null(True)
+
+
+def _is_empty(cells: pa.Array, null_values: tuple[str, ...]) -> bool:
+    """A null may stand for a word, such as NA, and a word makes its row too long."""
+    return not (cells.null_count and any(null_values))
+
+
+def _has_blank_row(columns: list[pa.Array]) -> bool:
+    blank = None
+    for cells in columns:
+        blank = _blank(cells) if blank is None else pc.and_(blank, _blank(cells))
+        if not blank.true_count:
+            return False
+    return True

@@ -1,0 +1,176 @@
+"""Where records and cells begin and end.
+
+pyarrow reads `"a" b` as `a b` and lets an unclosed quote swallow the rows after it, without a word.
+So quoting is checked here first, and pyarrow gets only the text that has one reading.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+
+class Record(NamedTuple):
+    line: int
+    text: bytes
+    """Without its line end."""
+    end: int
+    well_formed: bool
+    """False for a line whose quotes do not pair up. Reading goes on at the next line."""
+
+
+@dataclass(frozen=True)
+class Syntax:
+    delimiter: str
+    quote: str = '"'
+    escape: str = ""
+    trim: bool = False
+    cr_ends_lines: bool = False
+    """Only in a file whose first line ends so. Elsewhere a lone CR is text."""
+    most_cells: int = 100_000
+    """Bounds how far stray quotes can chain lines together, and so the cost of looking."""
+
+    def count_lines(self, data: bytes) -> int:
+        lines = data.count(b"\n")
+        return lines + data.count(b"\r") - data.count(b"\r\n") if self.cr_ends_lines else lines
+
+    def end_of_line(self, data: bytes) -> int:
+        """Where the first line ends, or 0."""
+        found = self._line.match(data)
+        return found.end() if found else 0
+
+    def cut(self, data: bytes) -> tuple[int, bool]:
+        """Where the last whole record ends, and whether the text up to there is regular: no padding or odd quotes."""
+        stop = data.rfind(b"\n") + 1
+        if self.cr_ends_lines:
+            stop = max(stop, data.rfind(b"\r", 0, -1) + 1)  # A CR at the very end may be half of a CRLF.
+        simple = not self.trim and self.delimiter != " "
+        if not self._is_marked(data):
+            return stop, simple
+        regular = _end(self._regular_records, data, 0, stop) if simple and not self.escape else 0
+        end = _end(self._any_records, data, regular, stop)
+        return end, end == regular
+
+    def records(self, data: bytes, line: int) -> Iterator[Record]:
+        """The records of text that ends with a line end."""
+        start = 0
+        while found := self._line.match(data, start):
+            record = self._record.match(data, start) if self._is_marked(found[0]) else found
+            text = (record or found)[0]
+            start += len(text)
+            yield Record(line, text.rstrip(b"\r\n"), start, record is not None)
+            line += 1 if record is found else self.count_lines(text)
+
+    def cells(self, text: str) -> list[str]:
+        """A well-formed record's cells. Past `most_cells`, they may be left joined."""
+        if self.delimiter == " ":
+            text = text.strip(" \t")
+        elif not (self.quote and self.quote in text) and not (self.escape and self.escape in text):
+            cells = text.split(self.delimiter, self.most_cells)
+            return [cell.strip(" \t") for cell in cells] if self.trim else cells
+        found = zip(range(self.most_cells + 1), self._cell.finditer(text), strict=False)
+        return [self._unquote(cell[1]) for _, cell in found]
+
+    def _unquote(self, cell: str) -> str:
+        quoted = bool(self.quote) and cell.startswith(self.quote)
+        cell = cell[1:-1] if quoted else cell.strip(" \t") if self.trim else cell
+        if self.escape:
+            # Other sequences, such as \N or the one in C:\data, stay as they are.
+            marks = re.escape(self.delimiter + self.quote + self.escape)
+            doubled = f"|{re.escape(self.quote)}({re.escape(self.quote)})" if quoted else ""
+            return re.sub(f"{re.escape(self.escape)}([{marks}\r\n]){doubled}", _last_group, cell)
+        return cell.replace(self.quote * 2, self.quote) if quoted else cell
+
+    def _is_marked(self, data: bytes) -> bool:
+        return any(mark in data for mark in self._marks)
+
+    @cached_property
+    def _marks(self) -> list[bytes]:
+        return [mark.encode() for mark in (self.quote, self.escape) if mark]
+
+    @cached_property
+    def _grammar(self) -> _Grammar:
+        quote, escape = re.escape(self.quote), re.escape(self.escape)
+        spaced = self.delimiter == " "
+        delimiter = " \t" if spaced else re.escape(self.delimiter)
+        ends = "\r\n" if self.cr_ends_lines else "\n"
+        pad = " *+" if self.delimiter == "\t" else "[ \t]*+"
+        lead = pad if self.trim or spaced else ""
+        bare = f"[^{delimiter}{ends}{escape}]*+"
+        inside = f"[^{quote}{escape}]*+"
+        if escape:
+            bare += _many(f"{escape}(?:\r\n|.){bare}")
+        opened = quote + inside + _many(f"(?:{quote}{quote}{f'|{escape}.' if escape else ''}){inside}")
+        return _Grammar(
+            lead=lead,
+            pad=pad,
+            separator="[ \t]++(?![\r\n])" if spaced else f"{pad}{delimiter}{lead}",
+            cell=f"(?:{opened}{quote}|(?!{quote}){bare})" if quote else bare,
+            unfinished=f"(?:{opened}|(?!{quote}){bare})" if quote else bare,
+            line=f"[^{ends}]*+",
+            line_end="(?:\r\n?+|\n)" if self.cr_ends_lines else "\r*+\n",
+        )
+
+    @cached_property
+    def _line(self) -> re.Pattern[bytes]:
+        return _compile(self._grammar.line + self._grammar.line_end)
+
+    @cached_property
+    def _cell(self) -> re.Pattern[str]:
+        parts = self._grammar
+        return re.compile(rf"(?:\A{parts.lead}|{parts.separator})({parts.cell})", re.DOTALL)
+
+    @cached_property
+    def _all_but_last_cell(self) -> str:
+        parts = self._grammar
+        return parts.lead + _many(parts.cell + parts.separator, self.most_cells)
+
+    @cached_property
+    def _record(self) -> re.Pattern[bytes]:
+        parts = self._grammar
+        return _compile(self._all_but_last_cell + parts.cell + parts.pad + parts.line_end)
+
+    @cached_property
+    def _regular_records(self) -> re.Pattern[bytes]:
+        parts = self._grammar
+        more_cells = _many(re.escape(self.delimiter) + parts.cell, self.most_cells)
+        return _compile(_many(parts.cell + more_cells + parts.line_end))
+
+    @cached_property
+    def _any_records(self) -> re.Pattern[bytes]:
+        """Records and ill-formed lines, up to a record that more bytes could still complete."""
+        unfinished = rf"{self._all_but_last_cell}{self._grammar.unfinished}\Z"
+        return _compile(
+            _many(f"{self._record.pattern.decode()}|(?!{unfinished}){self._line.pattern.decode()}")
+        )
+
+
+class _Grammar(NamedTuple):
+    lead: str
+    pad: str
+    separator: str
+    cell: str
+    unfinished: str
+    line: str
+    line_end: str
+
+
+def _many(pattern: str, most: int | None = None) -> str:
+    """Repeat without backtracking. Before Python 3.11.5, only a failed alternative gives back its text."""
+    return f"(?:{pattern}|(?!)){{0,{most or ''}}}+"
+
+
+def _compile(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode(), re.DOTALL)
+
+
+def _end(pattern: re.Pattern[bytes], data: bytes, start: int, stop: int) -> int:
+    found = pattern.match(data, start, stop)
+    return found.end() if found else start
+
+
+def _last_group(found: re.Match[str]) -> str:
+    return found[found.lastindex or 0]
