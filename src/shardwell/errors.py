@@ -40,6 +40,10 @@ class StoreError(ShardwellError):
     """The store cannot be read or written, or holds something that it should not."""
 
 
+class WorkerDied(ShardwellError):
+    """The work took its worker down with it, again and again."""
+
+
 class Cancelled(ShardwellError):
     """The run was told to stop."""
 

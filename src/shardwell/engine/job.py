@@ -27,6 +27,8 @@ class Job:
     selections: tuple[Selection, ...] = (Selection(),)
     is_refresh: bool = False
     """A refresh also checks the stored files, and leaves the recorded options as they are."""
+    trial: Shelf | None = None
+    """Where shards go that are built only to try a recipe."""
 
     @property
     def dataset(self) -> Dataset:
@@ -53,8 +55,8 @@ class Job:
 
     @property
     def shard_shelf(self) -> Shelf:
-        """Where the shards' receipts are kept."""
-        return self.shelf.work if self.dataset.steps else self.shelf
+        """Where the shards' files and receipts are kept."""
+        return self.trial or (self.shelf.work if self.dataset.steps else self.shelf)
 
     @property
     def _compiled(self) -> _Compiled:

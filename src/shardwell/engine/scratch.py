@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shardwell.model.settings import absolute
-from shardwell.store.files import storage_error
+from shardwell.store.files import FORBIDDEN, FULL, storage_error
 from shardwell.store.shelf import Shelf
 from shardwell.transfer.claim import claim_new, sweep
 
@@ -43,9 +43,9 @@ def sweep_scratch(shelf: Shelf) -> None:
 
 @contextmanager
 def scratch_folder(job: Job) -> Iterator[Path]:
-    """An empty folder that is removed afterwards. A disk's errors inside become clear ones."""
+    """An empty folder that is removed afterwards."""
     root = scratch_root(job.shelf)
-    try:
+    with disk_errors(job.shelf):
         if root not in _swept:
             _swept.add(root)
             sweep_scratch(job.shelf)
@@ -54,7 +54,14 @@ def scratch_folder(job: Job) -> Iterator[Path]:
             yield held.folder
         finally:
             held.release()
+
+
+@contextmanager
+def disk_errors(shelf: Shelf) -> Iterator[None]:
+    """A full or read-only scratch disk is no fault of the shard that met it."""
+    try:
+        yield
     except OSError as error:
-        if error.errno is None:
+        if error.errno not in (*FULL, *FORBIDDEN):
             raise
-        raise storage_error(error, f"work in {root} (SHARDWELL_SCRATCH moves it)") from error
+        raise storage_error(error, f"work in {scratch_root(shelf)} (SHARDWELL_SCRATCH moves it)") from error

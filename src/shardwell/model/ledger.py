@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from shardwell.model.receipt import Rows
+from msgspec.structs import astuple
+
+from shardwell.model.receipt import Receipt, Rows
 
 REJECT_TEXT_BYTES = 1 << 20
 """How much of a rejected line is kept."""
@@ -47,6 +49,15 @@ class Ledger:
                 "text": bytes(text[:REJECT_TEXT_BYTES]).decode(errors="backslashreplace"),
             }
             self._write_reject(json.dumps(entry).encode() + b"\n")
+
+    def inherit(self, receipt: Receipt, rejects: Iterable[bytes]) -> None:
+        """Start from the account of an earlier build, whose kept rows are about to be read again."""
+        self.read, _, _, self.duplicate, self.rejected, self.repaired = astuple(receipt.rows)
+        self.dropped.update(receipt.dropped)
+        self.metadata.update(receipt.metadata)
+        if self._write_reject:
+            for chunk in rejects:
+                self._write_reject(chunk)
 
     def rows(self, kept: int) -> Rows:
         return Rows(self.read, kept, sum(self.dropped.values()), self.duplicate, self.rejected, self.repaired)

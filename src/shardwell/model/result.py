@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -30,6 +30,9 @@ class Changes(Struct, frozen=True):
     added: int = 0
     changed: int = 0
     removed: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.added:,} added, {self.changed:,} changed, {self.removed:,} removed"
 
 
 class SyncResult(Struct, frozen=True, kw_only=True):
@@ -59,3 +62,16 @@ class SyncResult(Struct, frozen=True, kw_only=True):
 
     def as_dict(self) -> dict[str, Any]:
         return dict(msgspec.json.decode(msgspec.json.encode(self)))
+
+
+class Refreshed(Struct, frozen=True):
+    """What a refresh did with one config."""
+
+    dataset: str
+    status: Literal["published", "restored", "unchanged", "skipped", "failed"]
+    result: SyncResult = SyncResult()
+    reason: str = ""
+    """Why it was skipped."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"dataset": self.dataset, "status": self.status, "reason": self.reason} | self.result.as_dict()

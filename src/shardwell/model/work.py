@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -43,8 +43,26 @@ class Call(Generic[T]):
     """A module-level function or a `partial` of one, with small arguments and a small result."""
 
 
+@dataclass
+class Progress:
+    """How far a run is. The run writes it, and whatever shows it reads it from another thread."""
+
+    dataset: str = ""
+    stage: str = "start"
+    total: int = 0
+    """Shards to build."""
+    done: int = 0
+    received: int = 0
+    """Bytes."""
+
+    def add_bytes(self, size: int) -> None:
+        self.received += size
+
+
 class Runner(Protocol):
     """Runs calls, and retries those that raise a `TransientError`."""
+
+    progress: Progress
 
     @property
     def slots(self) -> int:
@@ -53,5 +71,8 @@ class Runner(Protocol):
     def here(self, call: Call[T]) -> T:
         """Run in this process. For work whose argument or result is large."""
 
-    def spread(self, calls: Iterable[Call[T]]) -> Iterator[tuple[Call[T], T | ShardwellError]]:
-        """Run on the workers, a bounded number at a time, and yield each result or error as it comes."""
+    def spread(self, calls: Iterable[Call[T]]) -> Generator[tuple[Call[T], T | ShardwellError], None, None]:
+        """Run on the workers, a bounded number at a time, and yield each result or error as it comes.
+
+        Closing the generator cancels what still runs.
+        """

@@ -17,7 +17,9 @@ Location = str | os.PathLike[str] | None
 def split_name(text: str) -> tuple[str, str | None]:
     name, slash, config = text.partition("/")
     if not NAME.fullmatch(name) or (slash and not NAME.fullmatch(config)):
-        raise UsageError(f"{text!r} is not the name of a dataset. Write name or name/config, as in dolma/v1_7.")
+        raise UsageError(
+            f"{text!r} is not the name of a dataset. Write name or name/config, as in dolma/v1_7."
+        )
     return name, config or None
 
 
@@ -32,7 +34,9 @@ def find_shelf(text: str, store: Location = None) -> Shelf:
     if config is None and len(others) == 1:
         return others[0]
     near = [str(other) for other in others] or difflib.get_close_matches(text, map(str, published(location)))
-    hint = f"It has {', '.join(near[:10])}." if near else f"Run `shardwell sync {text}` first, or check --store."
+    hint = (
+        f"It has {', '.join(near[:10])}." if near else f"Run `shardwell sync {text}` first, or check --store."
+    )
     raise UsageError(f"The store at {location} has no {text}. {hint}")
 
 

@@ -20,8 +20,8 @@ from shardwell.model.secrets import redact
 TEMPORARY = ".tmp-"
 """In the name of a file that is still being written."""
 
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,13 @@ class Files:
     def fs(self) -> Any:
         return _filesystem(self.root.partition("://")[0] if not self.is_local else "file", os.getpid())
 
-    def below(self, path: str) -> Files:
-        return Files(self.url(path))
+    @property
+    def can_create(self) -> bool:
+        """False where fsspec only imitates an exclusive create, by looking before it writes."""
+        from fsspec import AbstractFileSystem
+
+        fs = type(self.fs)
+        return self.is_local or self.fs.async_impl or fs.pipe_file is not AbstractFileSystem.pipe_file
 
     def url(self, path: str = "") -> str:
         """The path or URL that other programs can open."""
@@ -54,6 +59,11 @@ class Files:
         with self._errors("read", path):
             return cast(BinaryIO, self.fs.open(self.url(path), "rb"))
 
+    def chunks(self, path: str) -> Iterator[bytes]:
+        with self.open(path) as file, self._errors("read", path):
+            while chunk := file.read(1 << 20 if self.is_local else 16 << 20):
+                yield chunk
+
     def get(self, path: str, target: Path) -> None:
         with self._errors("read", path):
             self.fs.get_file(self.url(path), str(target))
@@ -61,7 +71,7 @@ class Files:
     def size(self, path: str) -> int | None:
         """None when there is no such file."""
         with suppress(FileNotFoundError), self._errors("read", path):
-            return int(self.fs.size(self.url(path)))
+            return os.path.getsize(self.url(path)) if self.is_local else int(self.fs.size(self.url(path)))
         return None
 
     def names(self, folder: str = "") -> list[str]:
@@ -101,7 +111,8 @@ class Files:
                     self.fs.pipe_file(self.url(path), data, mode="create")
             except OSError as error:
                 lost = isinstance(error, FileExistsError) or any(
-                    word in f"{error} {error.__cause__}" for word in ("PreconditionFailed", "ConditionalRequest")
+                    word in f"{error} {error.__cause__}"
+                    for word in ("PreconditionFailed", "ConditionalRequest")
                 )
                 if not lost:
                     raise
@@ -167,9 +178,9 @@ def storage_error(error: Exception, action: str, *, remote: bool = False) -> Sha
     """Say why a disk or bucket refused, and what to do about it."""
     code = getattr(error, "errno", None)
     cause = redact(f"Cannot {action}: {getattr(error, 'strerror', None) or error}.")
-    if code in _FULL or "quota" in str(error).lower() or "StorageFull" in str(error.__cause__):
+    if code in FULL or "quota" in str(error).lower() or "StorageFull" in str(error.__cause__):
         return StoreError(f"{cause} Free some space (`shardwell gc` may help), then run the command again.")
-    if code in _FORBIDDEN or isinstance(error, PermissionError) or "credentials" in str(error):
+    if code in FORBIDDEN or isinstance(error, PermissionError) or "credentials" in str(error):
         return StoreError(f"{cause} Check its permissions and credentials, or choose another --store.")
     if remote and not isinstance(error, FileNotFoundError):
         return TransientError(f"{cause} Check that the store can be reached.")

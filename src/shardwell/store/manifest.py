@@ -48,6 +48,10 @@ _JSON_COLUMNS = ("dropped", "metadata")
 _GROUP = 20_000
 
 
+class Damaged(StoreError):
+    """A manifest is gone, or not the one that its commit names."""
+
+
 def content_of(receipt: Receipt) -> str:
     """Equal for two receipts of the same bytes in and out. Sketches are randomised, so they do not count."""
     facts = (
@@ -61,32 +65,48 @@ def content_of(receipt: Receipt) -> str:
 
 def to_table(receipts: Sequence[Receipt]) -> pa.Table:
     starts = range(0, len(receipts), _GROUP)
-    batches = [pa.RecordBatch.from_pylist([_row(r) for r in receipts[at : at + _GROUP]], SCHEMA) for at in starts]
+    batches = [
+        pa.RecordBatch.from_pylist([_row(r) for r in receipts[at : at + _GROUP]], SCHEMA) for at in starts
+    ]
     return pa.Table.from_batches(batches, SCHEMA)
 
 
 def to_receipts(table: pa.Table) -> Iterator[Receipt]:
     for batch in table.to_batches(_GROUP):
         for row in batch.to_pylist():
-            yield msgspec.convert(row | {name: msgspec.json.decode(row[name]) for name in _JSON_COLUMNS}, Receipt)
+            yield msgspec.convert(
+                row | {name: msgspec.json.decode(row[name]) for name in _JSON_COLUMNS}, Receipt
+            )
 
 
 def load(shelf: Shelf, commit: Commit | None, columns: Sequence[str] | None = None) -> pa.Table:
     """A revision's manifest. With no revision, an empty one."""
     if commit is None:
         return SCHEMA.empty_table().select(columns or SCHEMA.names)
-    data = shelf.document(commit, FILE)
+    try:
+        data = shelf.files.read(f"{commit.directory}/{FILE}")
+    except FileNotFoundError:
+        data = b""
     if hashlib.sha256(data).hexdigest() != commit.documents[FILE]:
-        raise StoreError(
-            f"The manifest of {shelf}@{commit.number} is damaged. `shardwell refresh {shelf}` builds it again."
+        raise Damaged(
+            f"The manifest of {shelf}@{commit.number} is missing or damaged. "
+            f"`shardwell refresh {shelf}` publishes a sound revision."
         )
     return pq.ParquetFile(pa.BufferReader(data)).read(columns)
 
 
 def encode(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_statistics=False, row_group_size=100_000)
+    pq.write_table(
+        table, sink, compression="zstd", use_dictionary=False, write_statistics=False, row_group_size=100_000
+    )
     return bytes(sink.getvalue())
+
+
+def take(table: pa.Table, positions: pa.Array) -> pa.Table:
+    """Rows by position, with no copy when they are all there and in order already."""
+    in_order = len(positions) == table.num_rows and positions.equals(positions.sort())
+    return table if in_order else table.take(positions)
 
 
 def files(table: pa.Table, column: str = "outputs") -> pa.Table:
@@ -127,4 +147,8 @@ def difference(old: pa.Table, new: pa.Table) -> tuple[pa.ChunkedArray, pa.Chunke
 
 def _row(receipt: Receipt) -> dict[str, Any]:
     row: dict[str, Any] = msgspec.to_builtins(receipt)
-    return row | {name: msgspec.json.encode(row[name]) for name in _JSON_COLUMNS} | {"content": content_of(receipt)}
+    return (
+        row
+        | {name: msgspec.json.encode(row[name]) for name in _JSON_COLUMNS}
+        | {"content": content_of(receipt)}
+    )

@@ -32,6 +32,8 @@ class State(Struct, frozen=True, kw_only=True):
     last_error: str | None = None
     failures: tuple[Failure, ...] = ()
     unlisted: int = 0
+    damaged: tuple[str, ...] = ()
+    """Files that `verify` found damaged, which the next sync checks whatever the rotation."""
 
 
 class _Format(Struct):
@@ -94,7 +96,9 @@ class Shelf:
         return self.files.size(f"{commit.directory}/files.json") is not None
 
     def data_files(self, commit: Commit) -> list[DataFile]:
-        return self._decode(f"{commit.directory}/files.json", self.document(commit, "files.json"), list[DataFile])
+        return self._decode(
+            f"{commit.directory}/files.json", self.document(commit, "files.json"), list[DataFile]
+        )
 
     def pinned(self) -> list[int]:
         return self.numbers("pins")
@@ -108,7 +112,9 @@ class Shelf:
     def tracking(self, latest: Commit) -> Tracking:
         """A sync that publishes nothing may still change the mirror or the selection, hence its own file."""
         saved = self._optional("tracking.json", Tracking)
-        return saved if saved and saved.synced_revision >= latest.tracking.synced_revision else latest.tracking
+        return (
+            saved if saved and saved.synced_revision >= latest.tracking.synced_revision else latest.tracking
+        )
 
     def save_tracking(self, tracking: Tracking) -> None:
         if tracking != self._optional("tracking.json", Tracking):
@@ -133,7 +139,9 @@ class Shelf:
         try:
             return msgspec.json.decode(data, type=type)
         except ValueError as error:
-            raise StoreError(f"{self.files.url(path)} is damaged ({error}). Restore it from a copy.") from None
+            raise StoreError(
+                f"{self.files.url(path)} is damaged ({error}). Restore it from a copy."
+            ) from None
 
 
 def configs_of(store: str, name: str) -> list[Shelf]:

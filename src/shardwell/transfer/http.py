@@ -51,9 +51,9 @@ def first_bytes(url: str, limit: int) -> bytes:
 
 def download(url: str, spool: Spool) -> None:
     """Complete the spool, from where it stands if the host can vouch that it is the same body."""
-    if spool.size and (validator := _if_range(spool.body.validators)):
-        if _resume(url, spool, validator):
-            return
+    validator = _if_range(spool.body.validators)
+    if spool.size and validator and _resume(url, spool, validator):
+        return
     spool.start_over()
     with _request("GET", url) as response:
         _refuse(response, url)

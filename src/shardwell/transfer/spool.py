@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
+import shutil
 import threading
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from shardwell.model.receipt import Validators
+from shardwell.model.text import size
 from shardwell.model.work import Site
 from shardwell.transfer.checks import hash_file
 
@@ -46,6 +49,9 @@ class Spool:
             self.size, self.digest, self.body = 0, hashlib.sha256(), body or Body()
             self._file.truncate(0)
         self._save()
+        length = self.body.validators.length or 0
+        if length > (free := shutil.disk_usage(self.path).free):
+            raise OSError(errno.ENOSPC, f"a download needs {size(length)}, and {size(free)} are free")
 
     def append(self, data: bytes) -> None:
         self._site.check()

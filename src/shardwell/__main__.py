@@ -1,0 +1,3 @@
+from shardwell.cli.main import main
+
+main()

@@ -1,0 +1,58 @@
+"""The functions behind `shardwell.open` and `shardwell.sync`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from shardwell.model.options import SyncOptions, parse_options
+from shardwell.reading.refs import find_commit
+from shardwell.reading.revision import Revision
+
+if TYPE_CHECKING:
+    from shardwell.model.result import Refreshed, SyncResult
+    from shardwell.model.work import Progress
+
+
+def open(ref: str, store: str | os.PathLike[str] | None = None) -> Revision:
+    """The revision `name[/config][@n]`: without a number, the newest at this moment."""
+    return Revision(*find_commit(ref, store))
+
+
+def sync(dataset: str | os.PathLike[str], **options: Any) -> SyncResult:
+    """Bring `name[/config]`, or the dataset that a TOML file declares, up to date in the store.
+
+    The options are those of `shardwell sync`, with underscores, and `as_` for `--as`. Raises
+    `UsageError` for a wrong call, and `SyncFailed` when nothing could be published.
+    """
+    return run_sync(os.fspath(dataset), parse_options(options))
+
+
+def run_sync(dataset: str, options: SyncOptions, progress: Progress | None = None) -> SyncResult:
+    from shardwell.engine.request import make_job
+
+    job = make_job(dataset, options)
+    if options.inline:
+        from shardwell.engine import sync as engine
+        from shardwell.engine.inline import InlineRunner
+
+        return engine.run_sync(job, InlineRunner(progress))
+    from shardwell.launcher.run import sync_as_flow
+
+    return sync_as_flow(dataset, job, progress)
+
+
+def run_refresh(
+    datasets: Sequence[str], options: SyncOptions, progress: Progress | None = None
+) -> list[Refreshed]:
+    from shardwell.engine.refresh import due_for_refresh, refresh_all
+
+    shelves = due_for_refresh(datasets, options.store)
+    if options.inline or not shelves:
+        from shardwell.engine.inline import InlineRunner
+
+        return list(refresh_all(shelves, options, InlineRunner(progress)))
+    from shardwell.launcher.run import refresh_as_flow
+
+    return refresh_as_flow(datasets, options, progress)

@@ -1,0 +1,75 @@
+"""The `shardwell` command: run one command, and turn its outcome into output and an exit status."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pkgutil import resolve_name
+
+from shardwell.cli.output import Output
+from shardwell.cli.parser import build_parser
+from shardwell.errors import Cancelled, ShardwellError, UsageError
+from shardwell.model.secrets import redact
+from shardwell.model.text import printable
+
+INTERRUPTED = 130
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    as_json = "--json" in arguments
+    parser = build_parser()
+    try:
+        args = parser.parse_args(arguments)
+        if args.command is None:
+            output = Output({}, parser.format_help().rstrip())
+        else:
+            args.stdout = sys.stdout
+            # Whatever a library or a dataset prints must not get into the JSON.
+            with redirect_stdout(sys.stderr if as_json else sys.stdout):
+                output = resolve_name(args.run)(args)
+    except (KeyboardInterrupt, Cancelled):
+        output = _failure(
+            arguments, "Stopped. Finished work is kept: run the command again to go on.", INTERRUPTED
+        )
+    except ShardwellError as error:
+        output = _failure(arguments, str(error), 2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        output = _failure(arguments, str(error), 1)
+    except Exception as error:
+        if as_json:
+            _show(_failure(arguments, f"Unexpected {type(error).__name__}: {error}", 1), as_json)
+        raise
+    return _show(output, as_json)
+
+
+def _failure(arguments: Sequence[str], message: str, code: int) -> Output:
+    value: dict[str, object] = {"error": redact(message)}
+    if "sync" in arguments:
+        from shardwell.model.result import SyncResult
+
+        value = SyncResult().as_dict() | value
+    return Output(value, code=code, error=redact(message))
+
+
+def _show(output: Output, as_json: bool) -> int:
+    try:
+        if as_json:
+            print(json.dumps(output.value, indent=2, allow_nan=False), flush=True)
+        elif output.text:
+            encoding = sys.stdout.encoding or "utf-8"
+            print(printable(output.text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        # `shardwell files | head` has had enough. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if output.error:
+        print(f"shardwell: {printable(output.error)}", file=sys.stderr, flush=True)
+    return output.code

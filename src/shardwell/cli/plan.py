@@ -1,0 +1,76 @@
+"""`plan`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+import msgspec
+
+from shardwell.cli.output import Output, table
+from shardwell.cli.summary import failure_lines, funnel
+from shardwell.cli.sync import options_of
+from shardwell.engine.estimate import SAMPLED_SHARDS, Estimate, estimate
+from shardwell.engine.plan import make_plan
+from shardwell.engine.request import make_job
+from shardwell.errors import UsageError
+from shardwell.model.text import plural, size
+from shardwell.transfer.local_site import LocalSite
+
+
+def plan(args: argparse.Namespace) -> Output:
+    if args.sample is not None and args.sample < 1:
+        raise UsageError(f"--sample takes a whole number of at least 1, not {args.sample}.")
+    job, site = make_job(args.dataset, options_of(args)), LocalSite()
+    if args.sample and job.dataset.steps:
+        raise UsageError(f"--sample does not apply to {job.shelf}: its rows depend on all of its input.")
+    planned = make_plan(job, site)
+    cost, to_build = estimate(planned), len(planned.to_build)
+    listed = planned.size
+    value: dict[str, Any] = {
+        "dataset": str(job.shelf),
+        "shards": {
+            "listed": listed,
+            "built": 0,
+            "reused": listed - to_build,
+            "failed": 0,
+            "to_build": to_build,
+        },
+        "download_bytes": cost.download_bytes,
+        "download_bytes_exact": cost.exact,
+        "store_bytes": cost.store_bytes,
+        "free_bytes": cost.free_bytes,
+        "unlisted": planned.unlisted,
+        "warnings": planned.warnings,
+    }
+    facts = [
+        ("shards", f"{listed:,} listed: {to_build:,} to build, {listed - to_build:,} reused"),
+        *_costs(cost),
+    ]
+    if planned.unlisted:
+        facts.append(("unlisted", f"{plural(len(planned.unlisted), 'published shard')}, which --prune drops"))
+    lines = [f"Plan for {job.shelf}", table(facts, indent="  ")]
+    if args.sample:
+        from shardwell.engine.trial import try_sample
+
+        trial = try_sample(planned, args.sample, site)
+        value["sample"] = msgspec.to_builtins(trial)
+        lines += [
+            f"\nTried on {plural(trial.shards, 'shard')}, with nothing published",
+            funnel(trial.rows, trial.dropped),
+            *failure_lines(trial.failures),
+            f"Projected over all {listed:,}: about {trial.projected_rows:,} rows in {size(trial.projected_bytes)}",
+        ]
+    return Output(value, "\n".join([*lines, *(f"Note: {warning}" for warning in planned.warnings)]))
+
+
+def _costs(cost: Estimate) -> list[tuple[str, str]]:
+    free = [] if cost.free_bytes is None else [("free space", size(cost.free_bytes))]
+    if cost.download_bytes is None or cost.store_bytes is None:
+        return [("to download", "unknown: upstream gave no sizes"), *free]
+    exact = f"{size(cost.download_bytes)} (exact: {cost.download_bytes:,} bytes)"
+    sampled = f"about {size(cost.download_bytes)} (sampled from up to {SAMPLED_SHARDS} shards)"
+    basis = "going by the shards it has" if cost.measured else "a guess, before any filter"
+    short = cost.free_bytes is not None and cost.store_bytes > cost.free_bytes
+    stored = f"about {size(cost.store_bytes)} more ({basis}){': that does not fit' if short else ''}"
+    return [("to download", exact if cost.exact else sampled), ("in the store", stored), *free]

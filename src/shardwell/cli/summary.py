@@ -1,0 +1,85 @@
+"""A sync's result in a few lines."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from shardwell.cli.output import table
+from shardwell.model.receipt import Rows
+from shardwell.model.result import Failure, SyncResult
+from shardwell.model.text import one_line, plural, size
+
+_SHOWN = 10
+
+
+def summary(result: SyncResult, seconds: float | None = None) -> str:
+    shards = result.shards
+    if result.changed:
+        headline = f"Published {result.ref}"
+    elif result.restored:
+        headline = f"Restored {plural(result.restored, 'damaged shard')} of {result.ref}"
+    else:
+        headline = f"{result.ref} is up to date"
+    facts = [
+        (
+            "shards",
+            f"{shards.listed:,} listed: {shards.built:,} built, {shards.reused:,} reused, {shards.failed:,} failed",
+        ),
+        ("rows", row_account(result.rows)),
+        ("downloaded", size(result.downloaded_bytes)),
+        *(
+            (key.replace("_", " "), f"{value:,}")
+            for key, value in result.metadata.items()
+            if type(value) is int
+        ),
+    ]
+    if result.changed and (result.changes.changed or result.changes.removed):
+        facts.insert(1, ("changes", str(result.changes)))
+    lines = [
+        headline + (f" in {seconds:.1f} s" if seconds and result.changed else ""),
+        table(facts, indent="  "),
+    ]
+    if result.dropped or result.rows.duplicate:
+        lines += ["", funnel(result.rows, result.dropped)]
+    notes = [*result.warnings, *(f"Accepted drift: {finding}." for finding in result.drift)]
+    if result.unlisted:
+        notes.append(
+            f"Upstream no longer lists {plural(len(result.unlisted), 'published shard')}, such as "
+            f"{result.unlisted[0]}. The rows stay until you pass --prune."
+        )
+    return "\n".join(
+        [
+            *lines,
+            *(f"  {line}" for line in failure_lines(result.failures)),
+            *(f"Note: {note}" for note in notes),
+        ]
+    )
+
+
+def row_account(rows: Rows) -> str:
+    lost = [
+        f"{count:,} {name}"
+        for name in ("filtered", "duplicate", "rejected")
+        if (count := getattr(rows, name))
+    ]
+    repaired = f" ({rows.repaired:,} repaired)" if rows.repaired else ""
+    return f"{rows.read:,} read: {', '.join([f'{rows.kept:,} kept', *lost])}{repaired}"
+
+
+def funnel(rows: Rows, dropped: Mapping[str, int]) -> str:
+    before = {"rejected": rows.rejected, "duplicates": rows.duplicate}
+    steps = [*((name, count) for name, count in before.items() if count), *dropped.items()]
+    stages = [("read", rows.read), *((f"- {name}", count) for name, count in steps), ("kept", rows.kept)]
+    width = len(f"{rows.read:,}")
+    return "\n".join(
+        f"  {count:{width},}  {count / max(1, rows.read):6.1%}  {one_line(name)}" for name, count in stages
+    )
+
+
+def failure_lines(failures: Sequence[Failure]) -> list[str]:
+    lines = [
+        f"{failure.shard} {'is stale, and keeps its published rows' if failure.stale else 'failed'}: {failure.error}"
+        for failure in failures[:_SHOWN]
+    ]
+    more = len(failures) - _SHOWN
+    return [*lines, f"... and {more:,} more. --json lists them all."] if more > 0 else lines

@@ -1,0 +1,58 @@
+"""`sync` and `refresh`."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import time
+
+from shardwell import api
+from shardwell.cli.output import Output
+from shardwell.cli.progress import showing
+from shardwell.cli.summary import failure_lines, summary
+from shardwell.errors import SyncFailed
+from shardwell.model.options import SyncOptions, parse_options
+from shardwell.model.settings import store_location
+
+
+def options_of(args: argparse.Namespace) -> SyncOptions:
+    given = {option.name: getattr(args, option.name, None) for option in dataclasses.fields(SyncOptions)}
+    if where := given["where"]:
+        given["where"] = where[0] if len(where) == 1 else " and ".join(f"({part})" for part in where)
+    return parse_options(given)
+
+
+def sync(args: argparse.Namespace) -> Output:
+    options, start = options_of(args), time.monotonic()
+    try:
+        with showing() as progress:
+            result = api.run_sync(args.dataset, options, progress)
+    except SyncFailed as failed:
+        lines = [*failure_lines(failed.result.failures), f"Nothing was published. {failed}"]
+        return Output(failed.result.as_dict(), code=1, error="\n".join(lines))
+    return Output(result.as_dict(), summary(result, time.monotonic() - start))
+
+
+def refresh(args: argparse.Namespace) -> Output:
+    with showing() as progress:
+        outcomes = api.run_refresh(args.datasets, options_of(args), progress)
+    lines = []
+    for outcome in outcomes:
+        if outcome.status == "failed":
+            lines.append(f"{outcome.dataset} failed. {outcome.result.error}")
+            lines += [f"  {line}" for line in failure_lines(outcome.result.failures)]
+        else:
+            lines.append(
+                f"{outcome.dataset} was skipped: {outcome.reason}"
+                if outcome.reason
+                else summary(outcome.result)
+            )
+    failed = [outcome.dataset for outcome in outcomes if outcome.status == "failed"]
+    return Output(
+        {"datasets": [outcome.as_dict() for outcome in outcomes]},
+        "\n".join(lines) or f"The store at {store_location(args.store)} has nothing to refresh.",
+        code=1 if failed else 0,
+        error=f"The refresh of {', '.join(failed)} failed. What was published stays as it is."
+        if failed
+        else "",
+    )

@@ -1,0 +1,132 @@
+"""Whether the receipts still hold: against upstream's validators, and against the stored files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from enum import Enum
+from typing import TypeVar
+
+import pyarrow as pa
+
+from shardwell.engine.job import Job
+from shardwell.errors import DataError, MissingFile, TransientError
+from shardwell.model.dataset import Shard
+from shardwell.model.receipt import InputFile, Receipt
+from shardwell.model.secrets import redact
+from shardwell.store import integrity, manifest
+from shardwell.store.shelf import State
+from shardwell.transfer import remote
+from shardwell.transfer.fetch import Wanted
+from shardwell.transfer.locate import is_local
+from shardwell.transfer.upstream import Origin
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+HASHED_PER_REFRESH = 10 * 10**9
+
+
+class Finding(Enum):
+    SAME = "same"
+    DIFFERS = "differs"
+    UNKNOWN = "unknown"
+    """Upstream no longer has the file, or will not say."""
+
+
+def wanted_for(job: Job, origin: Origin, shard: Shard) -> tuple[Wanted, ...]:
+    return tuple(origin.wanted(role, source) for role, source in job.dataset.sources(shard).items())
+
+
+def in_rotation(items: Sequence[T], cursor: int, count: int) -> tuple[list[T], int]:
+    """The next `count` items, and the cursor after them."""
+    if count >= len(items):
+        return list(items), 0
+    return [items[(cursor + step) % len(items)] for step in range(count)], (cursor + count) % len(items)
+
+
+def ask_upstream(origin: Origin, ask: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """As many at once as a host allows."""
+    if origin.mirror and is_local(origin.mirror):
+        return [ask(item) for item in items]
+    pool = ThreadPoolExecutor(min(origin.link.max_connections, 32))
+    try:
+        return list(pool.map(ask, items))
+    finally:
+        pool.shutdown(cancel_futures=True, wait=False)
+
+
+def audit(receipt: Receipt, wanted: Sequence[Wanted], origin: Origin) -> Finding:
+    files = {file.role: file for file in receipt.inputs}
+    if files.keys() != {one.role for one in wanted}:
+        return Finding.DIFFERS
+    for one in wanted:
+        if (finding := _audit_file(files[one.role], one, origin)) is not Finding.SAME:
+            return finding
+    return Finding.SAME
+
+
+def has_same_source(receipt: Receipt, wanted: Sequence[Wanted]) -> bool:
+    """Whether the receipt was made from these files, as far as that shows without asking upstream."""
+    files = {file.role: file for file in receipt.inputs}
+    return all(one.role in files and _is_vouched_for(files[one.role], one) for one in wanted)
+
+
+def breaking_pins(table: pa.Table, job: Job, origin: Origin, listed: dict[str, Shard]) -> set[str]:
+    """The shards with an input that differs from its pin. No rotation: this costs no request."""
+    if not origin.pins.entries:
+        return set()
+    inputs = manifest.files(table, "inputs")
+    broken = set()
+    for shard, role, sha256 in zip(
+        *(inputs[name].to_pylist() for name in ("shard", "role", "sha256")), strict=True
+    ):
+        source = job.dataset.sources(listed[shard]).get(role) if shard in listed else None
+        pin = source and origin.pins.find(source, origin.mirror)
+        if pin and pin.sha256 not in (None, sha256):
+            broken.add(shard)
+    return broken
+
+
+def damaged_files(
+    job: Job, outputs: pa.Table, state: State, check: Callable[[], None]
+) -> tuple[set[str], int]:
+    """All sizes; and in a refresh, the hashes that are next in rotation. Also gives the new cursor."""
+    files, cursor = job.shelf.files, state.hash_cursor
+    stored = sorted(set(integrity.expected(outputs)))
+    damaged = set(integrity.wrong_sizes(files, stored))
+    reported: Collection[str] = set(state.damaged)
+    to_hash = {file for file in stored if file.path in reported}
+    budget = HASHED_PER_REFRESH if job.is_refresh else 0
+    for _ in stored:
+        if budget <= 0:
+            break
+        cursor %= len(stored)
+        to_hash.add(stored[cursor])
+        budget -= stored[cursor].size or 0
+        cursor += 1
+    damaged.update(
+        integrity.wrong_hashes(files, (file for file in to_hash if file.path not in damaged), check)
+    )
+    return damaged, cursor
+
+
+def _audit_file(file: InputFile, wanted: Wanted, origin: Origin) -> Finding:
+    if not _is_vouched_for(file, wanted):
+        return Finding.DIFFERS
+    if wanted.pin and wanted.pin.sha256:
+        return Finding.SAME
+    url = next(url for url in wanted.urls if redact(url) == file.url)
+    try:
+        now = remote.probe(url, origin.link)
+    except MissingFile:
+        return Finding.SAME if file.sha256 is None else Finding.UNKNOWN
+    except (DataError, TransientError):
+        return Finding.UNKNOWN
+    return Finding.DIFFERS if file.sha256 is None or now.contradicts(file.validators) else Finding.SAME
+
+
+def _is_vouched_for(file: InputFile, wanted: Wanted) -> bool:
+    if wanted.pin and wanted.pin.sha256:
+        return wanted.pin.sha256 == file.sha256
+    return file.url in wanted.urls or file.url in map(redact, wanted.urls)

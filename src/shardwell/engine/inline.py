@@ -1,0 +1,40 @@
+"""The `Runner` of `--inline`: the same calls, in a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from typing import TypeVar
+
+from shardwell.errors import ShardwellError, TransientError
+from shardwell.model import work
+from shardwell.model.work import Call, Progress
+from shardwell.transfer.local_site import LocalSite
+from shardwell.transfer.retry import sleep
+
+T = TypeVar("T")
+
+
+class InlineRunner:
+    slots = 1
+
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress()
+        self.site = LocalSite(self.progress.add_bytes)
+
+    def here(self, call: Call[T]) -> T:
+        self.progress.stage = call.stage
+        for delay in work.RETRY_DELAYS:
+            try:
+                return call.run(self.site)
+            except TransientError:
+                sleep(delay, self.site)
+        return call.run(self.site)
+
+    def spread(self, calls: Iterable[Call[T]]) -> Generator[tuple[Call[T], T | ShardwellError], None, None]:
+        for call in calls:
+            result: T | ShardwellError
+            try:
+                result = self.here(call)
+            except ShardwellError as error:
+                result = error
+            yield call, result

@@ -1,0 +1,179 @@
+"""From what a user asks for, or from what the store recorded, to a checked `Job`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from importlib.util import find_spec
+
+import msgspec
+
+from shardwell.curate.naming import derived_name
+from shardwell.datasets import registry
+from shardwell.engine.job import Job
+from shardwell.errors import UsageError
+from shardwell.model.commit import Recipe, Selection, Tracking
+from shardwell.model.options import SyncOptions
+from shardwell.model.secrets import redact
+from shardwell.model.settings import absolute, store_location
+from shardwell.reading.refs import split_name
+from shardwell.store.shelf import NAME, WORK, Shelf, configs_of
+
+
+def make_job(target: str, options: SyncOptions) -> Job:
+    """`target` is `name[/config]` or the path of a declaration. Nothing is downloaded or written."""
+    store = store_location(options.store)
+    if redact(store) != store:
+        raise UsageError("--store must not hold credentials. Put them in the environment.")
+    recipe, recorded = _recipe(target, store, options)
+    config = options.as_ or recorded or derived_name(recipe)
+    job = Job(Shelf(store, recipe.name, config), recipe, options, (Selection(options.limit, options.match),))
+    _check_installed(job)
+    _check_name(job)
+    mirror = options.mirror or _mirror_from_environment(job) or _mirror_of_base(job)
+    options = replace(
+        options,
+        store=store,
+        mirror=mirror and absolute(mirror),
+        checksums=options.checksums and absolute(options.checksums),
+        max_failed_shards=options.max_failed_shards or job.dataset.max_failed_shards,
+    )
+    return replace(job, options=options)
+
+
+def refresh_job(shelf: Shelf, tracking: Tracking, options: SyncOptions) -> Job:
+    """The sync that the store recorded. Of `options`, only what says how to run it counts."""
+    options = replace(
+        options,
+        store=shelf.store,
+        mirror=_with_credentials(tracking.mirror),
+        checksums=tracking.checksums and shelf.files.url(tracking.checksums),
+        max_failed_shards=tracking.max_failed_shards,
+        max_rejected_rows=tracking.max_rejected_rows,
+        max_connections=tracking.max_connections,
+        audit=tracking.audit,
+        keep_downloads=tracking.keep_downloads,
+    )
+    job = Job(shelf, tracking.recipe, options, tracking.selections, is_refresh=True)
+    _check_installed(job)
+    return job
+
+
+def _recipe(target: str, store: str, options: SyncOptions) -> tuple[Recipe, str | None]:
+    """The recipe, and the config's name if the target is a derived config that the store has."""
+    declaration = None
+    if target.lower().endswith(".toml"):
+        from shardwell.datasets.declared import declared, load_declaration
+
+        declaration = load_declaration(target)
+        dataset = declared(declaration, None, options.set)
+    else:
+        if "@" in target:
+            raise UsageError(f"A sync makes the next revision, so leave the @ out of {target}.")
+        name, config = split_name(target)
+        recorded = _recorded(Shelf(store, name, config or registry.default_config(name)))
+        if recorded and config not in (None, recorded.base):
+            if options.filter or options.where or options.dedup or options.columns or options.set:
+                raise UsageError(
+                    f"{target} has a recipe already. Give a whole new one to {name}/{recorded.base}."
+                )
+            return recorded, config
+        if name not in registry.BUILT_IN:
+            recipes = [recorded, *map(_recorded, configs_of(store, name))]
+            declaration = next((recipe.declaration for recipe in recipes if recipe), None)
+        if declaration is None:
+            dataset = registry.load(name, config, options.set)
+        else:
+            from shardwell.datasets.declared import declared
+
+            dataset = declared(declaration, config, options.set)
+    recipe = Recipe(
+        name=dataset.name,
+        base=dataset.config,
+        declaration=declaration,
+        filters=tuple(sorted(set(options.filter))),
+        where=options.where,
+        dedup=options.dedup,
+        columns=options.columns,
+        settings={key: str(value) for key, value in sorted(dataset.settings.items())},
+    )
+    return recipe, None
+
+
+def _recorded(shelf: Shelf) -> Recipe | None:
+    latest = shelf.latest()
+    return shelf.tracking(latest).recipe if latest else None
+
+
+def _check_installed(job: Job) -> None:
+    for module, extra in job.dataset.requires.items():
+        if find_spec(module) is None:
+            raise UsageError(
+                f"{job.shelf} needs {module}, which is not installed. Install it with: "
+                f"pip install 'shardwell[{extra}]'"
+            )
+
+
+def _check_name(job: Job) -> None:
+    config, natural = job.shelf.config, derived_name(job.recipe)
+    if not NAME.fullmatch(config) or config == WORK:
+        raise UsageError(f"--as {config!r} is not a name. Use letters, digits and _ . + -")
+    taken = _recorded(job.shelf)
+    if config != natural and taken is None and _is_own_config(job):
+        raise UsageError(
+            f"--as {config} is the name of one of {job.recipe.name}'s own configs. Choose another."
+        )
+    if taken and derived_name(taken) != natural:
+        raise UsageError(
+            f"{job.shelf} holds another recipe ({derived_name(taken)}). Choose another name with --as, "
+            f"or run `shardwell remove {job.shelf}` first."
+        )
+
+
+def _is_own_config(job: Job) -> bool:
+    if job.recipe.declaration is not None:
+        return job.shelf.config == job.recipe.base
+    try:
+        registry.load(job.recipe.name, job.shelf.config, {})
+    except UsageError:
+        return False
+    return True
+
+
+def _mirror_from_environment(job: Job) -> str | None:
+    return os.environ.get(job.dataset.mirror_variable) or os.environ.get("SHARDWELL_MIRROR") or None
+
+
+def _mirror_of_base(job: Job) -> str | None:
+    """A recipe with no mirror of its own reads what its base reads, so the base's shards serve it."""
+    base = replace(job.shelf, config=job.recipe.base)
+    latest = base.latest() if base != job.shelf else None
+    return _with_credentials(base.tracking(latest).mirror) if latest else None
+
+
+def _with_credentials(recorded: str | None) -> str | None:
+    """The store keeps a mirror without its secrets. The environment may give them back, but no other mirror."""
+    offered = absolute(os.environ.get("SHARDWELL_MIRROR") or "/")
+    return offered if redact(offered) == recorded else recorded
+
+
+def tracking_of(job: Job, before: Tracking | None, checksums: str | None, revision: int) -> Tracking:
+    """What to record after a sync. Selections only add up."""
+    if job.is_refresh and before:
+        return before
+    selections = tuple(dict.fromkeys([*(before.selections if before else ()), *job.selections]))
+    declaration = job.recipe.declaration
+    options = job.options
+    return Tracking(
+        recipe=msgspec.structs.replace(job.recipe, declaration=declaration and redact(declaration)),
+        mirror=options.mirror and redact(options.mirror),
+        selections=(Selection(),) if Selection() in selections else selections,
+        checksums=checksums,
+        max_failed_shards=options.max_failed_shards or "0",
+        max_rejected_rows=options.max_rejected_rows,
+        max_connections=options.max_connections,
+        audit=options.audit,
+        keep_downloads=options.keep_downloads,
+        refresh=not options.no_refresh,
+        synced_revision=revision,
+    )

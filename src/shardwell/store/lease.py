@@ -1,0 +1,114 @@
+"""Leases keep `gc` and syncs apart.
+
+Each side writes its own lease first and looks for the other's second, so at least one of them sees
+the other. A sync's lease is in its config's `runs/`, and that of `gc` in `_work/runs/`.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+from msgspec import Struct
+
+from shardwell.errors import ShardwellError, StoreError
+from shardwell.store.files import Files
+from shardwell.store.shelf import Shelf
+
+LIFETIME = 120.0
+_RENEWAL = 20.0
+
+
+class Lease(Struct, frozen=True):
+    machine: str
+    pid: int
+    expires: float
+
+    def is_live(self) -> bool:
+        if self.expires < time.time():
+            return False
+        if self.machine != _machine():
+            return True
+        import psutil
+
+        try:
+            return psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.Error as error:
+            return not isinstance(error, psutil.NoSuchProcess)
+
+
+def is_leased(shelf: Shelf) -> bool:
+    return any(lease and lease.is_live() for lease in _leases(shelf).values())
+
+
+def forget_dead(shelf: Shelf) -> None:
+    shelf.files.delete(path for path, lease in _leases(shelf).items() if not (lease and lease.is_live()))
+
+
+@contextmanager
+def leased(shelf: Shelf) -> Iterator[None]:
+    """Hold a lease. Taking it also proves that the store can be written, and can create exclusively."""
+    files, path = shelf.files, f"runs/{os.urandom(8).hex()}.json"
+    stop = threading.Event()
+
+    def renew() -> None:
+        while not stop.wait(_RENEWAL):
+            with suppress(ShardwellError):
+                files.write(path, _fresh(), durable=False)
+
+    renewer = threading.Thread(target=renew, name="lease", daemon=True)
+    renewer.start()
+    try:
+        _create_exclusively(files, path)
+        yield
+    finally:
+        stop.set()
+        renewer.join()
+        with suppress(ShardwellError):
+            files.delete([path])
+
+
+@contextmanager
+def writing(shelf: Shelf, check: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Keep `gc` away from a dataset, after waiting for one that has already begun."""
+    with leased(shelf):
+        while is_leased(shelf.work):
+            check()
+            time.sleep(0.2)
+        yield
+
+
+def _create_exclusively(files: Files, path: str) -> None:
+    if not (files.can_create and files.create(path, _fresh())) or files.create(path, _fresh() + b" "):
+        raise StoreError(
+            f"The store at {files.root} cannot create a file only if it is absent, so two syncs could "
+            "overwrite each other's revisions. Use a folder, or a bucket that has conditional writes."
+        )
+
+
+def _leases(shelf: Shelf) -> dict[str, Lease | None]:
+    found: dict[str, Lease | None] = {}
+    for name in shelf.files.names("runs"):
+        try:
+            found[f"runs/{name}"] = msgspec.json.decode(shelf.files.read(f"runs/{name}"), type=Lease)
+        except (FileNotFoundError, ValueError):
+            found[f"runs/{name}"] = None
+    return found
+
+
+def _fresh() -> bytes:
+    return msgspec.json.encode(Lease(_machine(), os.getpid(), time.time() + LIFETIME))
+
+
+def _machine() -> str:
+    """Where a pid means something: containers may share a host name, but not their pids."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            return f"{socket.gethostname()} {boot.read().strip()} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return socket.gethostname()

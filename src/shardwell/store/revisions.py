@@ -1,0 +1,34 @@
+"""Making a revision current: a new one, or an old one again."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+import msgspec
+
+from shardwell.model.commit import Commit
+from shardwell.store.shelf import Shelf
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def new_directory(number: int) -> str:
+    """Two runs that race for one number must not write to one folder."""
+    return f"revisions/{number:08}-{os.urandom(4).hex()}"
+
+
+def commit_revision(shelf: Shelf, commit: Commit, documents: Mapping[str, bytes]) -> Commit | None:
+    """None when another run took the number first. Until the last step, no reader sees any of it."""
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(documents.items())}
+    commit = msgspec.structs.replace(commit, documents=hashes)
+    for name, data in documents.items():
+        shelf.files.write(f"{commit.directory}/{name}", data)
+    if shelf.publish(commit):
+        return commit
+    shelf.files.delete(f"{commit.directory}/{name}" for name in documents)
+    return None
