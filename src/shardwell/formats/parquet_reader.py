@@ -111,7 +111,7 @@ def _match(found: pa.Schema, schema: pa.Schema, file: str) -> list[str | None]:
     ):
         raise DataError(
             f"{file} lacks {', '.join(column.name for column in missing)}. It has "
-            f'{one_line(", ".join(found.names), 300)}. Correct the name, or make the column optional with a "?".'
+            f'{one_line(", ".join(found.names), 300)}. Correct the name, or make it optional with a "?".'
         )
     return names
 

@@ -92,7 +92,10 @@ def _expand(entry: Entry, root: str, upstream: Upstream, key: str) -> list[tuple
             raise DataError(f"{key}: the listing {redact(location)} names no file.")
         folder = posixpath.dirname(rest.partition("?")[0])
         places = [
-            _anchor(line, root) if "://" in line else (base, posixpath.join(folder, line)) for line in lines
+            _anchor(line, root)
+            if "://" in line or line.startswith(("/", "~/"))
+            else (base, posixpath.join(folder, line))
+            for line in lines
         ]
     elif not is_http(base) and glob.has_magic(rest):
         places = [(base, found) for found in _matches(base, rest, upstream)]

@@ -65,7 +65,7 @@ def convert(cells: pa.Array, column: pa.Field, notation: Notation) -> tuple[pa.A
     faults: dict[int, str] = {}
     values = _all_at_once(cells, column, notation)
     if values is None:
-        values, faults = _one_by_one(cells, column, notation)
+        values, faults = _in_part(cells, column, notation)
     if values.null_count and not column.nullable:
         keep = ", or set csv.null_values = [] to keep empty text" if _is_text(column.type) else ""
         reason = f'{column.name} has no value; make it optional with a "?" after its type{keep}'
@@ -104,6 +104,19 @@ def _floats(cells: pa.Array, kind: pa.DataType, mark: Mark) -> pa.Array | None:
 
 def _holds(cells: pa.Array, char: bytes) -> bool:
     return char in cells.buffers()[2].to_pybytes()
+
+
+def _in_part(cells: pa.Array, column: pa.Field, notation: Notation) -> tuple[pa.Array, dict[int, str]]:
+    """One NA should not send a whole column of plain numbers through Python."""
+    if _is_number(column.type):
+        mark = "," if notation.mark is Mark.COMMA else "."
+        fraction = f"([{mark}][0-9]+)?([eE][+-]?[0-9]+)?" if pa.types.is_floating(column.type) else ""
+        plain = pc.match_substring_regex(cells, f"^-?[0-9]+{fraction}$")
+        usual = _all_at_once(cells.filter(plain), column, notation)
+        if usual is not None:
+            odd, faults = _one_by_one(pc.if_else(plain, None, cells), column, notation)
+            return pc.replace_with_mask(odd, plain.fill_null(False), usual), faults
+    return _one_by_one(cells, column, notation)
 
 
 def _one_by_one(cells: pa.Array, column: pa.Field, notation: Notation) -> tuple[pa.Array, dict[int, str]]:

@@ -149,12 +149,12 @@ def _from_header_on(
     if not most:
         raise DataError(
             f"{name} has no header with the columns {_listed(schema.names)}. Line {header.record.line} is "
-            f"{one_line(repr(header.record.text[:400].decode(errors='replace')), 120)}. Correct the columns' "
-            "names, or set csv.delimiter, csv.skip_lines or csv.header = false."
+            f"{one_line(repr(header.record.text[:400].decode(errors='replace')), 120)}. "
+            "Correct the columns' names, or set csv.delimiter, csv.skip_lines or csv.header = false."
         )
     if sum(len(row.cells) == len(header.cells) and all(row.cells) for row in rows[:above]) > 2:
         raise DataError(
-            f"{name}: line {header.record.line} looks like the header, but the lines above it look like data. "
+            f"{name}: line {header.record.line} looks like the header, but those above look like data. "
             f"Set csv.skip_lines = {header.record.line - 1} to leave them out, or csv.header = false."
         )
     return syntax, rows[above:]
@@ -172,8 +172,9 @@ def _positions(header: Row, name: str, schema: pa.Schema) -> tuple[int | None, .
     for column, places in zip(schema, found, strict=True):
         if len(places) > 1:
             raise DataError(
-                f"{where} has the column {_listed([column.name])} {len(places)} times. Rename all but one, or "
-                f"name the columns by position, with csv.header = false and csv.skip_lines = {header.record.line}."
+                f"{where} has the column {_listed([column.name])} {len(places)} times. Rename all but one, "
+                f"or name the columns by position, with csv.header = false and "
+                f"csv.skip_lines = {header.record.line}."
             )
     if missing := [
         column.name for column, at in zip(schema, found, strict=True) if not (at or column.nullable)

@@ -15,13 +15,14 @@ from shardwell.formats.csv.blocks import MAX_RECORD_BYTES, Block, blocks
 from shardwell.formats.csv.columns import Notation, check_types, convert, find_notation
 from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.csv.layout import Layout, find_layout, rows_of
+from shardwell.formats.csv.syntax import Record
 from shardwell.formats.csv.text import Text, opened
 from shardwell.model.dataset import Input
 from shardwell.model.ledger import Ledger
 
 BLOCK_BYTES = 4 << 20
 PIECE_BYTES = 128 << 10
-"""A block with a bad row is read again in pieces, so that only that row's piece takes the slow way."""
+"""A block with an ill-formed row is read again in pieces, so that only one of them takes the slow way."""
 SAMPLE_CELLS = 20_000
 
 
@@ -89,29 +90,41 @@ def _read_block(block: Block, reading: _Reading) -> pa.RecordBatch | None:
 
 
 def _quickly(block: Block, reading: _Reading) -> pa.RecordBatch | None:
-    """None, with nothing counted, if any row needs a closer look."""
+    """None, with nothing counted, if the block must be split record by record."""
     cells = split.quickly(block, reading.layout, reading.null_values)
     if cells is None:
         return None
     batch, faults = _convert(cells, reading)
-    if faults:
-        return None
-    reading.ledger.read += len(batch)
-    return batch
+    records = reading.layout.syntax.records(block.data, block.line) if faults else ()
+    rows = enumerate(record for record in records if record.text)
+    return _account(batch, faults, [(record, faults[at]) for at, record in rows if at in faults], 0, reading)
 
 
 def _carefully(block: Block, reading: _Reading) -> pa.RecordBatch:
     rows = split.carefully(block, reading.layout, reading.null_values)
-    batch, faults = _convert(rows.columns, reading)
-    reading.ledger.read += len(batch) + len(rows.refused)
-    reading.ledger.repaired += rows.repaired
-    for record, reason in sorted(rows.refused + [(rows.records[at], why) for at, why in faults.items()]):
+    for record, _ in rows.refused:
         if reading.quotes_in_doubt and not record.well_formed:
             # Many TSV files have no quoting at all, and then their other quoted cells were misread too.
             raise DataError(
-                f"{reading.name}: line {record.line} has a quote that does not close its cell. Set "
-                'csv.quote = "" if quotes are plain text in this file, or csv.quote = \'"\' to reject such rows.'
+                f"{reading.name}: line {record.line} has a quote that does not close its cell. "
+                'Set csv.quote = "" if quotes are plain text, or csv.quote = \'"\' to reject such rows.'
             )
+    batch, faults = _convert(rows.columns, reading)
+    reading.ledger.repaired += len(rows.repaired - faults.keys())
+    rejects = sorted(rows.refused + [(rows.records[at], why) for at, why in faults.items()])
+    return _account(batch, faults, rejects, len(rows.refused), reading)
+
+
+def _account(
+    batch: pa.RecordBatch,
+    faults: dict[int, str],
+    rejects: list[tuple[Record, str]],
+    unsplit: int,
+    reading: _Reading,
+) -> pa.RecordBatch:
+    """The batch without its bad rows. `unsplit` of the rejects never became rows of it."""
+    reading.ledger.read += len(batch) + unsplit
+    for record, reason in rejects:
         reading.ledger.reject(record.line, reason, record.text, file=reading.name)
     return batch.filter(pa.array([at not in faults for at in range(len(batch))])) if faults else batch
 

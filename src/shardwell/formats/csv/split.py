@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,11 +21,11 @@ _TEXT_ADVICE = (
 
 @dataclass(frozen=True)
 class Split:
-    columns: list[pa.Array] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)
+    columns: list[pa.Array]
+    records: list[Record]
     """One for each row of the columns."""
-    repaired: int = 0
-    refused: list[tuple[Record, str]] = field(default_factory=list)
+    repaired: set[int]
+    refused: list[tuple[Record, str]]
 
 
 def quickly(block: Block, layout: Layout, null_values: tuple[str, ...]) -> list[pa.Array] | None:
@@ -71,7 +71,8 @@ def quickly(block: Block, layout: Layout, null_values: tuple[str, ...]) -> list[
 
 def carefully(block: Block, layout: Layout, null_values: tuple[str, ...]) -> Split:
     syntax = layout.syntax
-    rows, records, refused, repairs = [], [], [], 0
+    rows: list[list[str]] = []
+    records, refused, repairs = [], [], set()
     for record in syntax.records(block.data, block.line):
         # Files joined end to end bring their byte-order marks and headers along.
         data = record.text.removeprefix(codecs.BOM_UTF8)
@@ -87,9 +88,10 @@ def carefully(block: Block, layout: Layout, null_values: tuple[str, ...]) -> Spl
         if fault := _wrong_width(cells, layout):
             refused.append((record, fault))
             continue
+        if was_repaired:
+            repairs.add(len(rows))
         rows.append(cells)
         records.append(record)
-        repairs += was_repaired
     nulls = frozenset(null_values)
     columns = [
         pa.array([None if at is None or row[at] in nulls else row[at] for row in rows], pa.string())

@@ -43,7 +43,7 @@ class Syntax:
         return found.end() if found else 0
 
     def cut(self, data: bytes) -> tuple[int, bool]:
-        """Where the last whole record ends, and whether the text up to there is regular: no padding or odd quotes."""
+        """Where the last whole record ends, and whether all before is free of padding and odd quotes."""
         stop = data.rfind(b"\n") + 1
         if self.cr_ends_lines:
             stop = max(stop, data.rfind(b"\r", 0, -1) + 1)  # A CR at the very end may be half of a CRLF.

@@ -78,13 +78,10 @@ class Text:
         return True
 
     def _refuse_other_encoding(self, data: bytes, line: int) -> None:
-        text = _DAMAGE.sub("", data.decode(errors="surrogateescape"))
-        stray = len(text) - len(text.encode(errors="ignore").decode())
-        valid = len(text) - len(text.encode("ascii", "ignore")) - stray
-        if stray > valid and (first := _STRAY.search(text)):
-            line += text.count("\n", 0, first.start())
+        if (at := other_encoding_at(data)) is not None:
+            line += data.count(b"\n", 0, at)
             raise DataError(
-                f"{self._name} is not UTF-8: line {line} has the byte 0x{ord(first[0]) - 0xDC00:02X}. Set "
+                f"{self._name} is not UTF-8: line {line} has the byte 0x{data[at]:02X}. Set "
                 'csv.encoding, such as "cp1252" for Excel in western languages, "cp1251", "shift_jis" or '
                 '"gb18030". With "utf-8", such bytes become U+FFFD and their rows count as repaired.'
             )
@@ -95,9 +92,7 @@ def opened(file: Input, encoding: str | None) -> Iterator[Text]:
     """A byte-order mark wins over `encoding`, since one setting covers files from many hands."""
     with decompressed(file) as stream:
         start = stream.read(5)
-        for magic, what in _NOT_TEXT.items():
-            if start.startswith(magic):
-                raise DataError(f"{file.name} is not CSV but {what}.")
+        refuse_binary(start, file.name)
         whole = with_head(start, stream)
         marked = start.startswith(_UNICODE_MARKS)
         codec = codecs.lookup(encoding or "utf-8").name
@@ -105,6 +100,21 @@ def opened(file: Input, encoding: str | None) -> Iterator[Text]:
             yield Text(as_utf8(whole, file.name), file.name, None, marked or encoding is not None)
         else:
             yield Text(whole, file.name, codecs.getincrementaldecoder(codec)(_UNDECODABLE), True)
+
+
+def refuse_binary(start: bytes, name: str) -> None:
+    for magic, what in _NOT_TEXT.items():
+        if start.startswith(magic):
+            raise DataError(f"{name} is not CSV but {what}.")
+
+
+def other_encoding_at(data: bytes) -> int | None:
+    """The first byte outside UTF-8, if such bytes outnumber the non-ASCII characters that are in it."""
+    text = _DAMAGE.sub(lambda found: "?" * len(found[0]), data.decode(errors="surrogateescape"))
+    stray = len(text) - len(text.encode(errors="ignore").decode())
+    valid = len(text) - len(text.encode("ascii", "ignore")) - stray
+    first = _STRAY.search(text)
+    return len(text[: first.start()].encode()) if first and stray > valid else None
 
 
 def repaired(data: bytes) -> tuple[str, bool]:

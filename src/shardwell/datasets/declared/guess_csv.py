@@ -1,0 +1,173 @@
+"""The columns and settings of a CSV file that comes with no declaration."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+
+from shardwell.datasets.declared import guess_types
+from shardwell.errors import UsageError
+from shardwell.formats.csv import dates, numbers
+from shardwell.formats.csv.columns import Notation
+from shardwell.formats.csv.dialect import Dialect
+from shardwell.formats.csv.layout import Row, is_blank, readings, rows_of
+from shardwell.formats.csv.numbers import Mark
+from shardwell.formats.csv.syntax import Syntax
+from shardwell.formats.csv.text import other_encoding_at
+
+_MOST_CELLS = 100_000
+_NUMBER = re.compile(r"[+-]?[\d.,]*\d(e[+-]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    delimiter: str
+    dialect: Dialect
+    """Only what the reader could not work out for itself, or might get wrong in another file."""
+    columns: dict[str, list[str]]
+    notation: Notation
+    doubts: list[str]
+
+
+def guess_table(head: bytes, name: str, usual: str) -> Table:
+    """`head` is whole lines, free of a byte-order mark."""
+    dialect, doubts = Dialect(), []
+    if other_encoding_at(head) is not None:
+        dialect = replace(dialect, encoding=_guess_encoding(head))
+        head = head.decode(dialect.encoding or "", "replace").encode()
+        doubts.append(
+            f"{name} is not UTF-8. csv.encoding is a guess: look at accented letters after the sync."
+        )
+    syntax, rows = max(readings(head, dialect, usual), key=lambda option: _score(*option))
+    if not rows:
+        raise UsageError(f"{name} has no rows to draft from.")
+    if any(not row.record.well_formed for row in rows):
+        dialect = _guess_quoting(head, dialect, syntax)
+        syntax, rows = next(readings(head, replace(dialect, delimiter=syntax.delimiter), usual))
+    width = _usual_width(rows)
+    first = _first_of_table(rows, width)
+    below = rows_of(head, syntax, first.record.end, 1)
+    body = [row.cells for row in islice(below, _MOST_CELLS // width + 10) if len(row.cells) == width]
+    names = [cell.strip() for cell in first.cells]
+    if sum(bool(_NUMBER.fullmatch(cell)) for cell in names) and not _numbers_name_columns(names, body):
+        body.insert(0, first.cells)
+        used = max(at for row in body for at, cell in enumerate(row) if cell) + 1
+        names = [f"column_{at + 1}" for at in range(used)]
+        dialect = replace(
+            dialect, header=False, skip_lines=first.record.line - 1 if first is not rows[0] else 0
+        )
+        doubts.append(f"{name} seems to have no header. Rename the columns, but keep their order.")
+    elif len(set(filter(None, names))) < len(list(filter(None, names))):
+        names = [
+            f"{cell or 'column'}_{at + 1}" if names.count(cell) > 1 or not cell else cell
+            for at, cell in enumerate(names)
+        ]
+        dialect = replace(dialect, header=False, skip_lines=first.record.line)
+        doubts.append(f"{name} repeats a column's name, so the columns go by position. Keep their order.")
+    elif rows.index(first) > 2:
+        dialect = replace(dialect, skip_lines=first.record.line - 1)
+    if syntax.delimiter not in (usual, "\t") or (syntax.delimiter == "\t" and width == 1):
+        dialect = replace(dialect, delimiter=None if syntax.delimiter == usual else syntax.delimiter)
+    columns = {column: [row[at] for row in body] for at, column in enumerate(names) if column}
+    return _with_notation(Table(syntax.delimiter, dialect, columns, Notation(Mark.POINT), doubts))
+
+
+def _guess_encoding(head: bytes) -> str:
+    """Lone accented letters among ASCII ones are most often Western, and too few for a detector."""
+    from charset_normalizer import from_bytes
+
+    runs = re.findall(rb"[\x80-\xff]+", head)
+    if sum(map(len, runs)) < 1.5 * len(runs):
+        return "cp1252"
+    lines = b"\n".join(line for line in head.splitlines() if not line.isascii())
+    best = from_bytes(
+        lines,
+        cp_isolation=["cp1251", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1255", "cp1256", "cp1252"],
+    ).best()
+    return best.encoding if best else "cp1252"
+
+
+def _score(syntax: Syntax, rows: list[Row]) -> tuple[bool, float, int]:
+    """A delimiter is likely when most rows, the header among them, have the same number of cells."""
+    width = _usual_width(rows)
+    even = sum(len(row.cells) == width or not row.record.well_formed for row in rows) / max(len(rows), 1)
+    if syntax.delimiter == " ":
+        # Any prose splits at spaces, so only a table of numbers counts.
+        cells = [cell for row in rows[1:] for cell in row.cells]
+        even *= 0.5 * (2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells))
+    # A decimal comma splits each row evenly too, but not the header.
+    heads = any(len(row.cells) == width and not any(map(_NUMBER.fullmatch, row.cells)) for row in rows[:1])
+    return width > 1 and even > 0.4, (even + heads) * (width > 1), syntax.delimiter != "," and width > 1
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows if row.cells)
+    return max(widths, key=lambda width: (widths[width], width), default=1)
+
+
+def _first_of_table(rows: list[Row], width: int) -> Row:
+    """A spreadsheet pads its title, or a row of group names, with empty cells."""
+    named = [row for row in rows if len(row.cells) == width or len(row.cells) + 1 == width > 2]
+    for row, following in pairwise(named[:6]):
+        filled, next_filled = (sum(map(bool, each.cells)) for each in (row, following))
+        if 2 * filled > next_filled and (len(row.cells) == width or is_blank(following.cells[-1:])):
+            return row
+    return named[0] if named else rows[0]
+
+
+def _numbers_name_columns(names: list[str], body: list[list[str]]) -> bool:
+    """As years do: a word above a column of numbers shows that the row is a header all the same."""
+    return (
+        bool(body)
+        and any(
+            name.isidentifier()
+            and name.lower() not in ("na", "nan", "null")
+            and all(_NUMBER.fullmatch(row[at]) for row in body)
+            for at, name in enumerate(names)
+        )
+    ) or (
+        bool(names)
+        and names[0].isidentifier()
+        and all(re.fullmatch(r"(19|20)\d\d", name) for name in names[1:])
+        and len(names) > 2
+    )
+
+
+def _guess_quoting(head: bytes, dialect: Dialect, syntax: Syntax) -> Dialect:
+    """The way of quoting under which the fewest rows are odd."""
+
+    def odd_rows(candidate: Dialect) -> int:
+        _, rows = next(readings(head, replace(candidate, delimiter=syntax.delimiter), ","))
+        width = _usual_width(rows)
+        return sum(len(row.cells) != width for row in rows)
+
+    return min(
+        (replace(dialect, quote='"'), replace(dialect, escape="\\"), replace(dialect, quote="")), key=odd_rows
+    )
+
+
+def _with_notation(table: Table) -> Table:
+    """Write down what the sample shows of numbers and dates, since a later file may not show it."""
+    numeric = [
+        cells
+        for cells in table.columns.values()
+        if all(not cell or _NUMBER.fullmatch(cell) for cell in cells)
+    ]
+    amounts = [cell for cells in numeric for cell in cells]
+    mark = numbers.find_mark(amounts, table.delimiter)
+    day_first = dates.find_day_first(cell for cells in table.columns.values() for cell in cells)
+    dialect, doubts = table.dialect, list(table.doubts)
+    if mark is Mark.COMMA or (mark is Mark.POINT and table.delimiter == ";"):
+        dialect = replace(dialect, decimal=mark.value)
+    notation = Notation(mark, day_first)
+    for name, cells in table.columns.items():
+        if guess_types.of_cells(cells, notation).startswith("string"):
+            if guess_types.of_cells(cells, replace(notation, mark=Mark.POINT)).startswith(("int", "float")):
+                doubts.append(
+                    f'{name} is left as a string. If it holds numbers, set csv.decimal to "." or ",".'
+                )
+            elif guess_types.of_cells(cells, replace(notation, day_first=True)).startswith(("date", "time")):
+                doubts.append(f"{name} is left as a string. If it holds dates, set csv.date_format.")
+    return replace(table, dialect=dialect, notation=notation, doubts=doubts)
