@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -15,7 +15,7 @@ from shardwell.engine.scratch import scratch_folder
 from shardwell.engine.workspace import StepWorkspace
 from shardwell.errors import ShardwellError, StoreError
 from shardwell.model.receipt import InputFile, OutputFile, Receipt
-from shardwell.model.steps import IntermediateLost, Outcome, Step, Steps, Workspace
+from shardwell.model.steps import Outcome, Step, Steps, Workspace
 from shardwell.model.work import Call, Runner, Site
 from shardwell.store import manifest, receipts
 
@@ -33,36 +33,21 @@ def unpack_shard(
 def run_steps(job: Job, shards: Sequence[Receipt], runner: Runner, damaged: Collection[str]) -> list[Receipt]:
     """The receipts of the revision: one a shard that names its inputs, then the dataset's own.
 
-    Raises `IntermediateLost` when what is lost came from a shard, which only the caller can build again.
+    After `IntermediateLost`, a new plan finds the file missing and builds it again.
     """
     inputs = tuple(file for shard in shards for file in shard.inputs)
-    stages = _Stages(job, runner, inputs, set(damaged), _published(job))
-    while True:
-        before = stages.ran
-        try:
-            made = cast(Steps, job.dataset.steps).stages(shards, stages.run)
-        except IntermediateLost:
-            # A second loss may follow the first. But a round that rebuilt nothing would repeat forever.
-            stuck = stages.losses > 0 and stages.ran == before
-            stages.losses += 1
-            if stuck or stages.losses > _MOST_LOSSES or not all(map(stages.is_whole, shards)):
-                raise
-        else:
-            return [*(_source(job, shard) for shard in shards), *made]
+    stages = _Stages(job, runner, inputs, damaged, _published(job))
+    made = cast(Steps, job.dataset.steps).stages(shards, stages.run)
+    return [*(_source(job, shard) for shard in shards), *made]
 
 
-_MOST_LOSSES = 5
-
-
-@dataclass
+@dataclass(frozen=True)
 class _Stages:
     job: Job
     runner: Runner
     inputs: tuple[InputFile, ...]
-    damaged: set[str]
+    damaged: Collection[str]
     published: Mapping[str, Receipt]
-    ran: int = field(default=0, init=False)
-    losses: int = field(default=0, init=False)
 
     def run(self, steps: Sequence[Step]) -> list[Receipt]:
         blanks = [self._blank(step) for step in steps]
@@ -79,18 +64,17 @@ class _Stages:
                 errors.append(result)
             else:
                 done[call.label] = result
-                self.damaged.difference_update(file.path for file in result.outputs)
-                self.ran += 1
         if errors:
             raise errors[0]
         return [cast(Receipt, done[step.name]) for step in steps]
 
-    def is_whole(self, receipt: Receipt) -> bool:
+    def _is_whole(self, receipt: Receipt) -> bool:
         files = self.job.shelf.files
         paths = [file.path for file in receipt.outputs]
         with ThreadPoolExecutor(16) as pool:
             sizes = list(map(files.size, paths) if files.is_local else pool.map(files.size, paths))
-        return self.damaged.isdisjoint(paths) and sizes == [file.size for file in receipt.outputs]
+        unharmed = not any(path in self.damaged for path in paths)
+        return unharmed and sizes == [file.size for file in receipt.outputs]
 
     def _blank(self, step: Step) -> Receipt:
         """The step's receipt without its outcome."""
@@ -104,7 +88,7 @@ class _Stages:
     def _valid(self, step: Step, blank: Receipt) -> Receipt | None:
         pending = receipts.load(self.job.shelf.work if step.shared else self.job.shelf, blank.shard)
         for receipt in (pending, self.published.get(blank.shard)):
-            if receipt and receipt.fingerprint == blank.fingerprint and self.is_whole(receipt):
+            if receipt and receipt.fingerprint == blank.fingerprint and self._is_whole(receipt):
                 return receipt
         return None
 

@@ -22,7 +22,7 @@ _FOLDERS: dict[OutputKind, str] = {
     "data": "data",
     "asset": "data",
     "rejects": "rejects",
-    "statistics": "statistics",
+    "statistics": "receipts/statistics",
     "work": f"../{WORK}/data",
 }
 
@@ -76,7 +76,7 @@ class StepWorkspace:
         """What was observed, if anything was."""
         if self._collector is None:
             return ()
-        path = self.scratch / "step.sketches"
+        path = self.scratch / "step.bin"
         path.write_bytes(self._collector.serialize())
         return (self.keep(path, "statistics"),)
 

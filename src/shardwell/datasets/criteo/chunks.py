@@ -1,0 +1,57 @@
+"""A chunk: the accepted rows of one block of lines, as arrays. The text is parsed once, into these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwell.datasets.criteo.fields import CATEGORIES, NUMBERS
+
+
+@dataclass(frozen=True)
+class Chunk:
+    numbers: NDArray[np.floating]
+    """(14, rows): the label and the integers, with NaN for an empty one."""
+    cells: NDArray[np.uint32]
+    """(26, rows): a category's eight hex digits as a number, or else its place in `words`."""
+    is_word: NDArray[np.uint32]
+    """For each row, one bit a column."""
+    words: list[str]
+    """Every category of another form. The first is the empty one."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.is_word)
+
+
+def write_chunk(path: Path, chunk: Chunk) -> None:
+    narrow = chunk.numbers.astype(np.float32)
+    # Weights are divided in float64, so float32 will do only where it loses nothing.
+    numbers = chunk.numbers if (np.abs(narrow - chunk.numbers) > 0).any() else narrow
+    arrays = {
+        "numbers": pa.array(numbers.ravel()),
+        "cells": pa.array(chunk.cells.ravel()),
+        "is_word": pa.array(chunk.is_word),
+        "words": pa.array(chunk.words, pa.string()),
+    }
+    batch = pa.record_batch({name: pa.ListArray.from_arrays([0, len(a)], a) for name, a in arrays.items()})
+    with pa.ipc.new_file(str(path), batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def read_chunk(path: Path) -> Chunk:
+    """The arrays are views of the mapped file."""
+    with pa.memory_map(str(path)) as file:
+        numbers, cells, is_word, words = (
+            column.values for column in pa.ipc.open_file(file).get_batch(0).columns
+        )
+    return Chunk(
+        numbers.to_numpy().reshape(NUMBERS, -1),
+        cells.to_numpy().reshape(CATEGORIES, -1),
+        is_word.to_numpy(),
+        words.to_pylist(),
+    )

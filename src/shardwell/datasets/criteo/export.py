@@ -1,0 +1,61 @@
+"""A revision in the folders that MindSpore's own preprocessing script leaves, for the stock trainers."""
+
+from __future__ import annotations
+
+import json
+import pickle
+import posixpath
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from shardwell.datasets.criteo.fields import CATEGORY_NAMES, COUNTS, RANGES, VOCABULARY
+from shardwell.datasets.criteo.pickles import PROTOCOL, dump_counts
+from shardwell.model.commit import DataFile
+
+
+def export_criteo(files: Sequence[tuple[DataFile, Callable[[Path], None]]], target: Path) -> None:
+    """Write `stats_dict/`, `vocabulary.parquet`, and `mindrecord/` or `parquet/`. Needs no MindSpore."""
+    stats = target / "stats_dict"
+    stats.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target) as scratch:
+        places = {
+            COUNTS: Path(scratch, COUNTS),
+            RANGES: Path(scratch, RANGES),
+            VOCABULARY: target / VOCABULARY,
+        }
+        for number, (file, copy) in enumerate(files):
+            name = posixpath.basename(file.path)
+            if ".mindrecord" in name:
+                path = target / "mindrecord" / name
+            elif file.kind == "data":
+                path = target / "parquet" / f"{file.split}-{number:05}.parquet"
+            else:
+                path = places[name.partition("-")[0] + Path(name).suffix]
+            path.parent.mkdir(exist_ok=True)
+            copy(path)
+        _write_pickles(places[COUNTS], places[RANGES], stats)
+    # Trainers often run as another user, or in a container.
+    for path in (target, *target.rglob("*")):
+        path.chmod(path.stat().st_mode | (0o055 if path.is_dir() else 0o044))
+
+
+def _write_pickles(counts: Path, ranges: Path, folder: Path) -> None:
+    for name, limits in json.loads(ranges.read_text()).items():
+        # A limit that no value passed is still the integer that it started as.
+        values = {column: limit or 0 for column, limit in limits.items()}
+        (folder / f"val_{name[:3]}_dict.pkl").write_bytes(pickle.dumps(values, PROTOCOL))
+    with pq.ParquetFile(counts) as table, (folder / "cat_count_dict.pkl").open("wb") as file:
+        dump_counts(file, ((name, _counts_of(table, name)) for name in CATEGORY_NAMES))
+
+
+def _counts_of(table: pq.ParquetFile, name: str) -> Iterator[tuple[str, int]]:
+    groups = [
+        at
+        for at in range(table.num_row_groups)
+        if table.metadata.row_group(at).column(0).statistics.min == name
+    ]
+    for batch in table.iter_batches(row_groups=groups, columns=["value", "count"]):
+        yield from zip(batch["value"].to_pylist(), batch["count"].to_pylist(), strict=True)

@@ -1,0 +1,69 @@
+"""One block of lines as a chunk: the scanner takes the ordinary lines, the careful reader the rest."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwell.datasets.criteo.chunks import Chunk
+from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, NUMBERS
+from shardwell.datasets.criteo.layout import Layout
+from shardwell.datasets.criteo.lines import PADDING, Row, parse_line
+from shardwell.datasets.criteo.scanner import eight_bytes, scan
+
+_HEX = re.compile("[0-9a-f]{8}")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    chunk: Chunk
+    lines: int
+    repaired: int
+    rejected: NDArray[np.int64]
+    """A row for each such line: its number in the block from 1, its start and its stop."""
+
+
+def parse_block(text: NDArray[np.uint8], layout: Layout) -> Parsed:
+    """`text` is one of `lines.blocks`."""
+    end = len(text) - PADDING
+    # Room for the shortest rows there can be. Pages that stay unused cost nothing.
+    room = end // FIELDS + 2
+    numbers, cells = np.empty((NUMBERS, room)), np.empty((CATEGORIES, room), np.uint32)
+    is_word = np.empty(room, np.uint32)
+    octets, separator, roles = eight_bytes(text), ord(layout.separator), np.array(layout.roles, np.int64)
+    words, rejected = {"": 0}, array("q")
+    at = rows = other_lines = repaired = 0
+    while True:
+        at, stop, rows = scan(text, octets, at, end, separator, roles, rows, numbers, cells, is_word)
+        if at >= end:
+            break
+        row = parse_line(text[at:stop].tobytes(), layout)
+        if isinstance(row, Row):
+            numbers[:, rows] = row.numbers
+            cells[:, rows], is_word[rows] = _cells(row.categories, words)
+            rows += 1
+            repaired += row.repaired
+        else:
+            other_lines += 1
+            if row is not None:
+                rejected.extend((rows + other_lines, at, stop))
+        at = stop + (2 if text.data[stop : stop + 2] == b"\r\n" else 1)
+    if layout.places[0] is None:
+        numbers[0, :rows] = np.nan
+    chunk = Chunk(numbers[:, :rows], cells[:, :rows], is_word[:rows], list(words))
+    return Parsed(chunk, rows + other_lines, repaired, np.array(rejected, np.int64).reshape(-1, 3))
+
+
+def _cells(categories: list[str], words: dict[str, int]) -> tuple[list[int], int]:
+    cells, is_word = [], 0
+    for column, category in enumerate(categories):
+        if _HEX.fullmatch(category):
+            cells.append(int(category, 16))
+        else:
+            cells.append(words.setdefault(category, len(words)))
+            is_word |= 1 << column
+    return cells, is_word

@@ -1,0 +1,102 @@
+"""The bytes that `pickle.dump` gives for a dict of `defaultdict(int)` counts, written as a stream.
+
+The real counts have 34 million keys. `pickle` would need them all in memory, twice: in the dicts
+and in its memo.
+"""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+from collections.abc import Iterable
+from typing import BinaryIO
+
+PROTOCOL = 4
+
+_FRAME_BYTES = 1 << 16
+_BATCH = 1000
+
+
+def dump_counts(file: BinaryIO, columns: Iterable[tuple[str, Iterable[tuple[str, int]]]]) -> None:
+    """For two to 999 columns, each a name with its values and their counts."""
+    file.write(pickle.PROTO + bytes([PROTOCOL]))
+    out = _Pickler(file)
+    out.frame += pickle.EMPTY_DICT + out.memoize() + pickle.MARK
+    for name, counts in columns:
+        out.text(name)
+        out.name("collections", "defaultdict")
+        out.name("builtins", "int")
+        out.frame += pickle.TUPLE1 + out.memoize()
+        out.boundary()
+        out.frame += pickle.REDUCE + out.memoize()
+        items = iter(counts)
+        while batch := list(itertools.islice(items, _BATCH)):
+            out.frame += pickle.MARK if len(batch) > 1 else b""
+            for value, count in batch:
+                out.text(value)
+                out.count(count)
+            out.frame += pickle.SETITEMS if len(batch) > 1 else pickle.SETITEM
+        out.boundary()
+    out.frame += pickle.SETITEMS
+    out.boundary()
+    out.frame += pickle.STOP
+    out.flush()
+
+
+class _Pickler:
+    def __init__(self, file: BinaryIO) -> None:
+        self.frame = bytearray()
+        self._file = file
+        self._memoized = 0
+        self._shared: dict[object, int] = {}
+
+    def memoize(self, key: object = None) -> bytes:
+        if key is not None:
+            self._shared[key] = self._memoized
+        self._memoized += 1
+        return pickle.MEMOIZE
+
+    def text(self, value: str) -> None:
+        # Python keeps one object for the empty string and for each Latin-1 character, so these recur.
+        key = value if len(value) < 2 and value <= "\xff" else None
+        if key is not None and self._recall(key):
+            return
+        data = value.encode()
+        if len(data) < 256:
+            self.frame += b"%b%c%b%b" % (pickle.SHORT_BINUNICODE, len(data), data, self.memoize(key))
+        else:
+            self.frame += pickle.BINUNICODE + len(data).to_bytes(4, "little") + data + self.memoize(key)
+        self.boundary()
+
+    def count(self, value: int) -> None:
+        if value < 256:
+            self.frame += b"%b%c" % (pickle.BININT1, value)
+        else:
+            self.frame += pickle.dumps(value, 2)[2:-1]
+
+    def name(self, module: str, name: str) -> None:
+        if not self._recall((module, name)):
+            self.text(module)
+            self.text(name)
+            self.frame += pickle.STACK_GLOBAL + self.memoize((module, name))
+            self.boundary()
+
+    def boundary(self) -> None:
+        """After an object that is neither a number nor recalled, pickle ends a frame that is full."""
+        if len(self.frame) >= _FRAME_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        header = pickle.FRAME + len(self.frame).to_bytes(8, "little") if len(self.frame) >= 4 else b""
+        self._file.write(header + self.frame)
+        self.frame.clear()
+
+    def _recall(self, key: object) -> bool:
+        if (place := self._shared.get(key)) is None:
+            return False
+        self.frame += (
+            pickle.BINGET + bytes([place])
+            if place < 256
+            else pickle.LONG_BINGET + place.to_bytes(4, "little")
+        )
+        return True

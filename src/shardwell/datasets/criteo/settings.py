@@ -1,0 +1,67 @@
+"""What `--set` can change."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from shardwell.errors import UsageError
+
+FORMATS = ("mindrecord", "parquet")
+
+# A record must fit in MindRecord's largest page, and the seed is NumPy's.
+_BOUNDS = {"threshold": (0, 2**31), "seed": (0, 2**32 - 1), "line_per_sample": (1, 500_000)}
+
+
+@dataclass(frozen=True)
+class Settings:
+    threshold: int = 100
+    test_size: float = 0.1
+    seed: int = 2020
+    line_per_sample: int = 1000
+    format: str = "mindrecord"
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        defaults = dataclasses.asdict(Settings())
+        return {name: value for name, value in dataclasses.asdict(self).items() if value != defaults[name]}
+
+
+def parse_settings(given: Mapping[str, str]) -> Settings:
+    names = [setting.name for setting in dataclasses.fields(Settings)]
+    values = {}
+    for key, text in given.items():
+        name = key.lower().replace("-", "_")
+        if name not in names:
+            near = difflib.get_close_matches(name, names, 1)
+            hint = f"Did you mean {near[0]}? " if near else ""
+            raise UsageError(f"criteo has no setting {key!r}. {hint}Its settings are {', '.join(names)}.")
+        values[name] = _value(name, text.strip().lower())
+    return Settings(**values)
+
+
+def _value(name: str, text: str) -> Any:
+    if name == "format":
+        if text in FORMATS:
+            return text
+        wanted = " or ".join(FORMATS)
+    elif name == "test_size":
+        if (share := _number(float, text)) is not None and 0 <= share < 1:
+            return abs(share)
+        wanted = "a share from 0 to below 1, such as 0.1"
+    else:
+        least, most = _BOUNDS[name]
+        if (count := _number(int, text)) is not None and least <= count <= most:
+            return count
+        wanted = f"a whole number from {least} to {most:,}"
+    raise UsageError(f"--set {name} takes {wanted}, not {text!r}.")
+
+
+def _number(kind: type[float], text: str) -> float | None:
+    try:
+        return kind(text)
+    except ValueError:
+        return None

@@ -1,0 +1,52 @@
+"""Where the rows come from. There is one shard: an archive, or a train file with perhaps a test file."""
+
+from __future__ import annotations
+
+from shardwell.errors import MissingFile
+from shardwell.model.dataset import Pin, Shard, Source, Upstream
+
+ARCHIVE = Source(
+    "criteo-research-kaggle-display-advertising-challenge-dataset.tar.gz",
+    urls=(
+        "https://go.criteo.net/criteo-research-kaggle-display-advertising-challenge-dataset.tar.gz",
+        "https://ndownloader.figshare.com/files/10082655",
+    ),
+    pin=Pin(size=4_576_820_670, md5="df9b1b3766d9ff91d5ca3eb3d23bed27"),
+)
+
+_ARCHIVES = (ARCHIVE.path, "dac.tar.gz", "kaggle-display-advertising-challenge-dataset.tar.gz")
+_FOLDERS = ("", "origin_data/")
+_ENDINGS = (".txt", ".txt.gz", ".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt.zst")
+
+# One id whatever the mirror holds, so that other input replaces the old instead of adding to it.
+_ID = "criteo"
+_THE_MIRROR_ITSELF = "."
+
+
+def list_shards(upstream: Upstream) -> list[Shard]:
+    """The locator is the paths of the files, with a space between."""
+    if upstream.mirror is None:
+        return [Shard(_ID, locator=ARCHIVE.path)]
+    for folder in _FOLDERS:
+        if train := _first(upstream, [f"{folder}train{ending}" for ending in _ENDINGS]):
+            test = _first(upstream, [f"{folder}test{ending}" for ending in _ENDINGS])
+            return [Shard(_ID, locator=f"{train} {test}".strip())]
+    if archive := _first(upstream, [folder + name for folder in _FOLDERS for name in _ARCHIVES]):
+        return [Shard(_ID, locator=archive)]
+    # Last, because a web server answers for a folder too, with its index page.
+    if upstream.exists(Source("")):
+        return [Shard(_ID, locator=_THE_MIRROR_ITSELF)]
+    raise MissingFile(
+        "The mirror holds no Criteo data. Give --mirror the archive, one file of rows, or a folder with "
+        "train.txt, origin_data/train.txt or dac.tar.gz."
+    )
+
+
+def sources(shard: Shard) -> dict[str, Source]:
+    special = {ARCHIVE.path: ARCHIVE, _THE_MIRROR_ITSELF: Source("")}
+    files = [special.get(path, Source(path)) for path in shard.locator.split()]
+    return dict(zip(("train", "test"), files, strict=False))
+
+
+def _first(upstream: Upstream, paths: list[str]) -> str:
+    return next((path for path in paths if upstream.exists(Source(path))), "")

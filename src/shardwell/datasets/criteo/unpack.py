@@ -1,0 +1,122 @@
+"""From the archive or the text files to chunks, in one pass that keeps up with the download."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwell.datasets.criteo.chunks import write_chunk
+from shardwell.datasets.criteo.fields import MOST_ROWS
+from shardwell.datasets.criteo.layout import HEAD_BYTES, Layout, NotCriteo, detect_layout
+from shardwell.datasets.criteo.lines import blocks, parse_line
+from shardwell.datasets.criteo.parse import Parsed, parse_block
+from shardwell.errors import DataError
+from shardwell.formats.archive import members
+from shardwell.formats.compression import with_head
+from shardwell.formats.encoding import as_utf8
+from shardwell.model.dataset import Input
+from shardwell.model.ledger import Ledger
+from shardwell.model.receipt import OutputFile
+from shardwell.model.steps import Workspace
+from shardwell.model.text import one_line
+
+BLOCK_BYTES = 32_000_000
+
+_THREADS = min(os.cpu_count() or 1, 4)
+_SPLITS = {"train": "train", "dac_sample": "train", "test": "unlabelled"}
+_MEMBER = re.compile(rf"({'|'.join(_SPLITS)})\.(txt|csv|tsv)(\.(gz|zst|bz2|xz))?")
+
+
+@dataclass(frozen=True)
+class _Block:
+    text: NDArray[np.uint8]
+    parsed: Parsed
+    file: OutputFile | None
+
+
+def unpack(files: Mapping[str, Input], ledger: Ledger, workspace: Workspace) -> list[OutputFile]:
+    """Chunks of the splits "train" and "unlabelled". The ledger's metadata has each one's own counts."""
+    chunks = []
+    for split, name, stream in _texts(files):
+        if split in ledger.metadata:
+            raise DataError(
+                f"Both {ledger.metadata[split]['file']} and {name} are there. Unpack the one you want."
+            )
+        rejected, repaired = ledger.rejected, ledger.repaired
+        facts = ledger.metadata[split] = {"file": name}
+        try:
+            chunks += _unpack_text(as_utf8(stream, name), name, split, ledger, workspace)
+        except NotCriteo as error:
+            if split == "train":
+                raise
+            facts["error"] = str(error)  # It matters only to a config that has this split.
+        ledger.metadata[split] |= {
+            "rejected": ledger.rejected - rejected,
+            "repaired": ledger.repaired - repaired,
+        }
+    if "train" not in ledger.metadata:
+        raise DataError(f"The archive {files['train'].name} holds no train.txt.")
+    return chunks
+
+
+def _texts(files: Mapping[str, Input]) -> Iterator[tuple[str, str, BinaryIO]]:
+    for role, file in files.items():
+        for member in members(file) if file.exists() else ():
+            if member.is_whole_file:
+                yield _SPLITS[role], member.name or "the mirror", member.stream
+            elif known := _MEMBER.fullmatch(posixpath.basename(member.name).lower()):
+                yield _SPLITS[known[1]], one_line(member.name, 200), member.stream
+
+
+def _unpack_text(
+    stream: BinaryIO, name: str, split: str, ledger: Ledger, workspace: Workspace
+) -> list[OutputFile]:
+    head = stream.read(HEAD_BYTES)
+    layout = detect_layout(head, name, labelled=split == "train")
+    chunks: list[OutputFile] = []
+    lines, rows = layout.skip_lines, 0
+    for block in _stored_blocks(with_head(head[layout.skip_bytes :], stream), layout, split, workspace):
+        parsed = block.parsed
+        for line, start, stop in parsed.rejected:
+            text = block.text[start:stop].tobytes()
+            ledger.reject(lines + int(line), str(parse_line(text, layout)), text, file=name)
+        ledger.read += parsed.chunk.rows + len(parsed.rejected)
+        ledger.repaired += parsed.repaired
+        lines += parsed.lines
+        rows += parsed.chunk.rows
+        if rows > MOST_ROWS:
+            raise DataError(f"{name} has more than {MOST_ROWS:,} rows, which is the limit. Use a part of it.")
+        if block.file:
+            chunks.append(block.file)
+    return chunks
+
+
+def _stored_blocks(stream: BinaryIO, layout: Layout, split: str, workspace: Workspace) -> Iterator[_Block]:
+    """In order. Other threads parse and store a few blocks while this one reads the next."""
+
+    def store(number: int, text: NDArray[np.uint8]) -> _Block:
+        parsed = parse_block(text, layout)
+        if not parsed.chunk.rows:
+            return _Block(text, parsed, None)
+        path = workspace.scratch / f"{split}-{number:05}.arrow"
+        write_chunk(path, parsed.chunk)
+        return _Block(text, parsed, workspace.keep(path, split=split, rows=parsed.chunk.rows))
+
+    running: deque[Future[_Block]] = deque()
+    with ThreadPoolExecutor(_THREADS + 1) as pool:
+        for number, text in enumerate(blocks(stream, BLOCK_BYTES)):
+            workspace.check()
+            running.append(pool.submit(store, number, text))
+            if len(running) > _THREADS:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,78 @@
+"""From counts to ids, and the side files that a revision publishes about them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from shardwell.datasets.criteo.counts import read_columns, values_of, write_counts
+from shardwell.datasets.criteo.fields import CATEGORY_NAMES, COUNTS, FIELDS, INTEGER_NAMES, RANGES, VOCABULARY
+from shardwell.model.receipt import OutputFile
+from shardwell.model.steps import Outcome, Workspace
+
+_COUNTS = pa.schema({"column": pa.string(), "value": pa.string(), "count": pa.int64()})
+_VOCABULARY = _COUNTS.append(pa.field("id", pa.int32()))
+_GROUP_ROWS = 1 << 20
+
+
+def cat2id(merged: OutputFile, threshold: int, workspace: Workspace) -> Outcome:
+    """Keep the values seen more than `threshold` times. Their order is that of their ids."""
+    columns = [
+        batch.filter(pc.greater(batch["count"], threshold)) for batch in read_columns(workspace.fetch(merged))
+    ]
+    path = workspace.scratch / "cat2id.arrow"
+    write_counts(path, columns)
+    return Outcome((workspace.keep(path),), metadata={"size": FIELDS + sum(map(len, columns))})
+
+
+def write_assets(
+    merged: OutputFile,
+    frequent: OutputFile,
+    ranges: Mapping[str, list[float]],
+    facts: Mapping[str, Any],
+    workspace: Workspace,
+) -> Outcome:
+    vocabulary, counts, limits = (workspace.scratch / name for name in (VOCABULARY, COUNTS, RANGES))
+    totals = _write_counts(counts, workspace.fetch(merged), workspace)
+    _write_vocabulary(vocabulary, list(read_columns(workspace.fetch(frequent))), totals)
+    limits.write_text(
+        json.dumps({name: dict(zip(INTEGER_NAMES, row, strict=True)) for name, row in sorted(ranges.items())})
+    )
+    return Outcome(
+        tuple(workspace.keep(path, "asset") for path in (vocabulary, counts, limits)), metadata=facts
+    )
+
+
+def _write_counts(path: Path, merged: Path, workspace: Workspace) -> list[int]:
+    """Every value with its count. Returns each column's total."""
+    totals = []
+    options = {"compression": "zstd", "use_dictionary": ["column", "count"], "write_statistics": ["column"]}
+    with pq.ParquetWriter(path, _COUNTS, **options) as writer:
+        for name, batch in zip(CATEGORY_NAMES, read_columns(merged), strict=True):
+            totals.append(pc.sum(batch["count"]).as_py())
+            for start in range(0, len(batch), _GROUP_ROWS):
+                workspace.check()
+                writer.write_table(_spelled(name, batch.slice(start, _GROUP_ROWS)))
+    return totals
+
+
+def _write_vocabulary(path: Path, columns: list[pa.RecordBatch], totals: list[int]) -> None:
+    """A row for every id. Those without a value stand for an integer, or for a column's rare values."""
+    rare = [
+        total - (pc.sum(batch["count"]).as_py() or 0) for total, batch in zip(totals, columns, strict=True)
+    ]
+    reserved = [INTEGER_NAMES + CATEGORY_NAMES, [None] * FIELDS, [None] * len(INTEGER_NAMES) + rare]
+    table = pa.concat_tables([pa.table(reserved, _COUNTS), *map(_spelled, CATEGORY_NAMES, columns)])
+    table = pa.table([*table.columns, np.arange(len(table), dtype=np.int32)], _VOCABULARY)
+    pq.write_table(table, path, compression="zstd")
+
+
+def _spelled(name: str, batch: pa.RecordBatch) -> pa.Table:
+    return pa.table([pa.repeat(name, len(batch)), values_of(batch), batch["count"].cast(pa.int64())], _COUNTS)
