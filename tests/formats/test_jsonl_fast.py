@@ -36,6 +36,7 @@ PICKS = [
     Pick(json_column("q"), ("q",)),
     Pick(pa.field("first", pa.float64()), ("q", "a"), "first"),
     Pick(pa.field("sum", pa.float64()), ("q", "z"), "sum"),
+    Pick(pa.field("first of z", pa.float64()), ("q", "z"), "first"),
 ]
 
 # Lines are built as text, so that they can be spelled in ways that json.dumps never would.
@@ -70,8 +71,18 @@ anything = st.recursive(
 spans = lists(floats.map("[0, 9,{}]".format) | st.sampled_from(["[0,1,null]", "[0,1,0.1]", "[0,1]"]))
 times = st.sampled_from(['"2024-02-29T01:02:03.5Z"', '"2023-02-29"', '""', "null"])
 typed = {
-    "s": strings, "é": strings, r"\u00e9": strings, "S": strings, "i": integers, "u": integers,
-    "f": floats, "g": floats, "b": words, "t": times, "j": anything, "other": anything,
+    "s": strings,
+    "é": strings,
+    r"\u00e9": strings,
+    "S": strings,
+    "i": integers,
+    "u": integers,
+    "f": floats,
+    "g": floats,
+    "b": words,
+    "t": times,
+    "j": anything,
+    "other": anything,
     "l": lists(integers | st.just("null")),
     "x": lists(floats, min_size=1, max_size=2),
     "m": lists(objects({"s": strings, "i": integers}) | st.just("null")),

@@ -37,7 +37,8 @@ def decompressed(file: Input) -> BinaryIO:
 
         # The reader behind igzip.open, which alone inflates straight into the caller's buffer.
         inflater = isal_zlib._GzipReader(source, _GZIP_READ_BYTES)
-        raw = _Checked(inflater, source, file.name, "gzip", (igzip.BadGzipFile, isal_zlib.error))
+        damage = (igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
+        raw = _Checked(inflater, source, file.name, "gzip", damage)
     elif (head and _ZSTD.startswith(head[:4])) or _ZSTD_SKIPPABLE.match(head):
         import zstandard
 

@@ -16,6 +16,9 @@ from shardwell.model.columns import is_free_text
 
 GROUP_BYTES = 16 << 20
 """The values in one row group. A writer, and a shuffling reader, hold a few of these."""
+_PAGE_BYTES = 4 << 20
+"""zstd starts afresh on each page, so smaller ones make larger files."""
+_CHUNK_BYTES = 512 << 10
 _LONG_TEXT = 256
 _SAMPLE_ROWS = 1024
 
@@ -68,8 +71,8 @@ class ParquetParts:
         self._file, self._parts, self._pending = None, [], []
 
     def _write_group(self) -> None:
-        # One chunk for each column, because Arrow decides where a page ends chunk by chunk.
-        group = pa.Table.from_batches(self._pending, self._schema).combine_chunks()
+        pending = pa.Table.from_batches(self._pending, self._schema)
+        group = pa.Table.from_arrays([_rechunked(column) for column in pending.columns], schema=self._schema)
         self._pending = []
         if self._file is None:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -117,6 +120,8 @@ class _File:
             use_dictionary=[name for name in short if _repeats(sample[name])],
             write_statistics=short,
             data_page_version="1.0",
+            data_page_size=_PAGE_BYTES,
+            write_page_checksum=True,
         )
 
     def write(self, group: pa.Table) -> None:
@@ -138,13 +143,26 @@ class _File:
         self._path.unlink(missing_ok=True)
 
 
+def _rechunked(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow ends pages where chunks end, so chunks must follow from the rows alone.
+
+    Text is cut into many, because then only those that straddle two batches are copied.
+    """
+    size = _text_bytes(column) if _is_bytes(column.type) else 0
+    step = max(1, len(column) // (1 + size // _CHUNK_BYTES))
+    pieces = [column.slice(start, step).chunks for start in range(0, len(column), step)]
+    return pa.chunked_array(
+        [each[0] if len(each) == 1 else pa.concat_arrays(each) for each in pieces], column.type
+    )
+
+
 def _is_short(field: pa.Field, sample: pa.Table) -> bool:
     """Whether a minimum and a maximum would help a query. For documents they only cost time."""
     if is_free_text(field) or pa.types.is_nested(field.type):
         return False
     if not _is_bytes(field.type) or not sample.num_rows:
         return True
-    return bool(_value_bytes(sample[field.name].chunk(0)).mean() < _LONG_TEXT)  # type: ignore[union-attr]
+    return bool(_text_bytes(sample[field.name]) < _LONG_TEXT * sample.num_rows)
 
 
 def _repeats(sample: pa.ChunkedArray) -> bool:
@@ -153,6 +171,10 @@ def _repeats(sample: pa.ChunkedArray) -> bool:
 
 def _is_bytes(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+
+
+def _text_bytes(column: pa.ChunkedArray) -> int:
+    return sum(int(np.sum(_value_bytes(chunk))) for chunk in column.chunks)
 
 
 def _row_bytes(columns: list[pa.Array], rows: int) -> npt.NDArray[np.int64]:
@@ -169,15 +191,16 @@ def _value_bytes(array: pa.Array) -> npt.NDArray[np.int64] | int:
     if _is_bytes(kind):
         width = np.int32 if kind in (pa.string(), pa.binary()) else np.int64
         offsets = np.frombuffer(array.buffers()[1], width, array.offset + len(array) + 1)[array.offset :]
-        return np.subtract(offsets[1:], offsets[:-1], dtype=np.int64) + 4
+        return np.diff(offsets).astype(np.int64) + 4
     if pa.types.is_struct(kind):
         return _row_bytes(array.flatten(), len(array))
     if pa.types.is_map(kind):
         return _value_bytes(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        lengths = array.value_lengths().fill_null(0).to_numpy().astype(np.int64)
+        lengths = np.asarray(array.value_lengths().fill_null(0), np.int64)
         items = _value_bytes(array.flatten())
         if isinstance(items, int):
-            return lengths * items + 4  # type: ignore[no-any-return]
-        return np.diff(np.append(0, np.cumsum(items))[np.append(0, np.cumsum(lengths))]) + 4
+            return lengths * items + 4
+        before = np.append(0, np.cumsum(items))[np.append(0, np.cumsum(lengths))]
+        return np.diff(before).astype(np.int64) + 4
     return int(kind.byte_width) if pa.types.is_primitive(kind) and kind.bit_width >= 8 else 8

@@ -99,19 +99,27 @@ def _marks(numbers: Numbers, duplicates: Numbers | None) -> pa.Array:
 
 
 def _document_columns(tag: str, batch: pa.RecordBatch, numbers: Numbers) -> dict[str, pa.Array]:
-    pieces = []
-    for name in _META:
-        pieces += [f'{", " if pieces else "{"}"{name}": ', batch[f"meta.{name}"]]
-    pieces = [
-        pa.scalar(piece, pa.string()) if isinstance(piece, str) else piece for piece in (*pieces, "}", "")
-    ]
     return {
         **{name: batch[name] for name in _COPIED},
         "doc_id": document_ids(tag, numbers),
-        "meta": pc.binary_join_element_wise(*pieces, null_handling="replace", null_replacement="null"),
-        "snapshot": pa.repeat(pa.scalar(tag.partition("/")[0], pa.string()), len(numbers)),
+        "meta": _meta(batch),
+        "snapshot": pa.repeat(_text(tag.partition("/")[0]), len(numbers)),
         "date_download": _dates(batch["meta.date_download"]),
     }
+
+
+def _meta(batch: pa.RecordBatch) -> pa.Array:
+    """A JSON object, put together from the values as the file spells them."""
+    pieces: list[pa.Scalar | pa.Array] = []
+    for name in _META:
+        pieces += [_text(f'{", " if pieces else "{"}"{name}": '), batch[f"meta.{name}"]]
+    return pc.binary_join_element_wise(
+        *pieces, _text("}"), _text(""), null_handling="replace", null_replacement="null"
+    )
+
+
+def _text(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.string())
 
 
 def _dates(texts: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import mmap
 from collections.abc import Iterator
@@ -32,8 +33,7 @@ class LongLine:
 
 
 def blocks(stream: BinaryIO) -> Iterator[Block | LongLine]:
-    # Only the pages that get written to take memory, so there is room for the longest line at no cost.
-    buffer = mmap.mmap(-1, MAX_LINE_BYTES + BLOCK_BYTES + PADDING, access=mmap.ACCESS_COPY)
+    buffer = _new_buffer()
     source = _LineFeeds(stream, buffer)
     held = 0
     while count := source.read_at(held):
@@ -56,6 +56,15 @@ def blocks(stream: BinaryIO) -> Iterator[Block | LongLine]:
         yield Block(buffer, held + 1)
 
 
+def _new_buffer() -> mmap.mmap:
+    # Only the pages that get written to take memory, so there is room for the longest line at no cost.
+    buffer = mmap.mmap(-1, MAX_LINE_BYTES + BLOCK_BYTES + PADDING, access=mmap.ACCESS_COPY)
+    # Huge pages, where the system has them, but not at the start: a tiny file would pay for clearing one.
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        buffer.madvise(mmap.MADV_HUGEPAGE, 1 << 18)
+    return buffer
+
+
 class _LineFeeds:
     """Fills the buffer. In a file whose lines end in a bare carriage return, those become line feeds."""
 
@@ -69,8 +78,9 @@ class _LineFeeds:
         if self._returns is None:
             if buffer.find(b"\n", start, end) >= 0:
                 self._returns = False
-            elif buffer.find(b"\r", start, max(start, end - 1)) >= 0:
+            elif buffer.find(b"\r", 0, max(0, end - 1)) >= 0:  # The last byte may be half of a CRLF.
                 self._returns = True
+                buffer[:start] = buffer[:start].replace(b"\r", b"\n")
         if self._returns:
             buffer[start:end] = buffer[start:end].replace(b"\r", b"\n")
         return end - start

@@ -27,15 +27,15 @@ MAX_DEPTH = 200
 # and the byte order mark of each file that was appended.
 _SPACE = b" \t\r\x0b\x0c\x1a\x1e"
 _WIDE_SPACE = (codecs.BOM_UTF8, "\xa0".encode(), "\u200b".encode(), "\u3000".encode())
-_STRING = rb'"(?:[^"\\]++|\\.)*+"?'
+# Each repeated group ends in |(?!), without which Python before 3.11.5 keeps what a failed round matched.
+_STRING = rb'"(?:[^"\\]++|\\.|(?!))*+"?'
 _UP_TO_NOT_A_NUMBER = re.compile(
-    rb'((?:[^"NI-]++|%s|-(?!Infinity))*+)(?:NaN|-?Infinity)' % _STRING, re.DOTALL
+    rb'((?:[^"NI-]++|%s|-(?!Infinity)|(?!))*+)(?:NaN|-?Infinity)' % _STRING, re.DOTALL
 )
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_PAIR = rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _UP_TO_LONE_SURROGATE = re.compile(
-    rb"((?:[^\\]++|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\(?!u[dD][89a-fA-F]).)*+)"
-    rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}",
-    re.DOTALL,
+    rb"((?:[^\\]++|%s|\\(?!u[dD][89a-fA-F]).|(?!))*+)\\u[dD][89a-fA-F][0-9a-fA-F]{2}" % _PAIR, re.DOTALL
 )
 _NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")

@@ -27,20 +27,27 @@ class BlockParser:
     def __init__(self, picks: Sequence[Pick]) -> None:
         self._picks = picks
         self._keys = Keys(pick.path for pick in picks)
+        self._by_score: dict[str | None, list[int]] = {}
+        for place, pick in enumerate(picks):
+            self._by_score.setdefault(pick.score, []).append(place)
 
     def parse(self, text: Text, start: int, size: int, most: int) -> tuple[Spans, Mask, list[pa.Array]]:
         """The next lines, which of them it vouches for, and the columns of those."""
         lines, garbled = scan.lines(text, start, size, most)
         sure = ~garbled
         spans, sure[~garbled] = scan.members(text, lines[sure], self._keys)
-        columns, doubted = [], np.zeros(spans.shape[1], bool)
-        for pick in self._picks:
-            found = spans[self._keys.slots[pick.path]]
-            array, doubts = (
-                _scores(text, found, pick.score) if pick.score else _column(text, found, pick.field)
-            )
-            columns.append(array)
-            doubted |= doubts
+        built: dict[int, Column] = {}
+        for how, places in self._by_score.items():
+            found = spans[[self._keys.slots[self._picks[place].path] for place in places]]
+            if how is None:
+                built |= {
+                    at: _column(text, each, self._picks[at].field)
+                    for at, each in zip(places, found, strict=True)
+                }
+            else:
+                built |= zip(places, _score_columns(text, found, how), strict=True)
+        columns = [built[place][0] for place in range(len(built))]
+        doubted = np.logical_or.reduce([doubts for _, doubts in built.values()])
         if doubted.any():
             sure[np.flatnonzero(sure)[doubted]] = False
             columns = [array.filter(~doubted) for array in columns]
@@ -126,18 +133,21 @@ def _structs(text: Text, spans: Spans, first: Text, kind: pa.DataType) -> Column
     return array, np.logical_or.reduce([doubted for _, doubted in parts])
 
 
+def _score_columns(text: Text, spans: Spans, how: str) -> list[Column]:
+    """Dozens of columns in one pass, line by line: a pass for each would miss the cache on every value."""
+    width = len(spans)
+    scores, doubted = _scores(text, np.ascontiguousarray(spans.swapaxes(0, 1)).reshape(-1, 2), how)
+    rows = len(scores) // width
+    scores = scores.take(np.arange(len(scores)).reshape(rows, width).T.ravel())
+    return [(scores.slice(column * rows, rows), doubted[column::width]) for column in range(width)]
+
+
 def _scores(text: Text, spans: Spans, how: str) -> Column:
     first = scan.first_bytes(text, spans)
-    offsets, triples = scan.items(text, spans)
-    inner, numbers = scan.items(text, triples)
-    counts, misshapen = np.diff(offsets), np.diff(inner) != 3
-    if misshapen.any():
-        last = np.full_like(triples, scan.ABSENT)
-        last[~misshapen] = numbers[inner[1:][~misshapen] - 1]
-    else:
-        last = np.ascontiguousarray(numbers[2::3])
-    scores, misfits = _column(text, last, _SCORE)
-    doubted = ((first != LIST) & (first != NULL)) | _any(misshapen | misfits, offsets)
+    offsets, numbers, misshapen = scan.scores(text, spans)
+    scores, misfits = _column(text, numbers, _SCORE)
+    counts = np.diff(offsets)
+    doubted = ((first != LIST) & (first != NULL)) | misshapen | _any(misfits, offsets)
     if how == "first":
         return scores if (counts == 1).all() else scores.take(
             pa.array(offsets[:-1], mask=counts == 0)

@@ -1,6 +1,6 @@
 """Compiled passes over a block's bytes. They exchange spans: where each value starts and ends.
 
-The caller allocates every array. `find_lines` and `find_members` check the text, and the other two
+The caller allocates every array. `find_lines` and `find_members` check the text, and the others
 rely on that.
 """
 
@@ -184,6 +184,41 @@ def find_items(block: Array, lists: Array, offsets: Array, items: Array) -> None
                 items[count, 1] = at
                 count += 1
                 at = after_space(text, at)
+                if at < last:
+                    at = after_space(text, at + 1)
+        index += 1
+        offsets[index] = count
+
+
+@inlined
+def _after_comma(text: Pointer, at: int) -> int:
+    """Past a number and the comma after it."""
+    at = after_scalar(text, at)
+    if at == DOUBT:
+        return DOUBT
+    at = after_space(text, at)
+    return after_space(text, at + 1) if text[at] == COMMA else DOUBT
+
+
+@kernel
+def find_scores(block: Array, lists: Array, offsets: Array, scores: Array, doubted: Array) -> None:
+    """As `find_items`, but the span of each score in lists of `[start, end, score]`. Doubts other shapes."""
+    text, index, count = pointer(block), 0, 0
+    while index < len(lists):
+        at = lists[index, 0]
+        if at != ABSENT and text[at] == OPEN_LIST:
+            at, last = after_space(text, at + 1), lists[index, 1] - 1
+            while at < last:
+                at = _after_comma(text, after_space(text, at + 1)) if text[at] == OPEN_LIST else DOUBT
+                start = at if at == DOUBT else _after_comma(text, at)
+                end = start if start == DOUBT else after_scalar(text, start)
+                at = end if end == DOUBT else after_space(text, end)
+                if at == DOUBT or text[at] != CLOSE_LIST:
+                    doubted[index] = True
+                    break
+                scores[count, 0], scores[count, 1] = start, end
+                count += 1
+                at = after_space(text, at + 1)
                 if at < last:
                     at = after_space(text, at + 1)
         index += 1

@@ -20,7 +20,7 @@ Offsets = npt.NDArray[np.int32]
 Spans = npt.NDArray[np.int32]
 """A row of start and end for each value, both `ABSENT` where there is none."""
 
-NULL, LIST, OBJECT, STRING = b'n[{"'
+NULL, LIST, OBJECT = b"n[{"
 
 
 class Keys:
@@ -65,9 +65,17 @@ def members(text: Text, objects: Spans, keys: Keys) -> tuple[Spans, Mask]:
 
 def items(text: Text, lists: Spans) -> tuple[Offsets, Spans]:
     offsets = np.zeros(len(lists) + 1, np.int32)
-    spans = np.empty((_length(lists) // len("0,"), 2), np.int32)
+    spans = _room(_length(lists) // len("0,"))
     kernels.find_items(text, lists, offsets, spans)
     return offsets, spans[: offsets[-1]]
+
+
+def scores(text: Text, lists: Spans) -> tuple[Offsets, Spans, Mask]:
+    """The scores of lists of `[start, end, score]`, and which lists hold anything else."""
+    offsets, doubted = np.zeros(len(lists) + 1, np.int32), np.zeros(len(lists), bool)
+    spans = _room(_length(lists) // len("[0,0,0],"))
+    kernels.find_scores(text, lists, offsets, spans, doubted)
+    return offsets, spans[: offsets[-1]], doubted
 
 
 def strings(text: Text, spans: Spans, valid: Mask, *, unquote: bool) -> pa.Array:
@@ -76,7 +84,7 @@ def strings(text: Text, spans: Spans, valid: Mask, *, unquote: bool) -> pa.Array
     if not every:
         spans = np.where(valid[:, None], spans, np.int32(ABSENT))
     offsets = np.zeros(len(spans) + 1, np.int32)
-    data = pa.allocate_buffer(_length(spans) + PADDING)  # Arrow's pool reuses its pages.
+    data = pa.allocate_buffer(_length(spans) + PADDING)
     kernels.copy_values(text, spans, unquote, offsets, np.frombuffer(data, np.uint8))
     validity = None if every else pa.py_buffer(np.packbits(valid, bitorder="little"))
     return pa.Array.from_buffers(
@@ -87,7 +95,12 @@ def strings(text: Text, spans: Spans, valid: Mask, *, unquote: bool) -> pa.Array
 def first_bytes(text: Text, spans: Spans) -> Text:
     """They tell a valid value's type. An absent value counts as null."""
     starts = spans[:, 0]
-    return np.where(starts == ABSENT, np.uint8(NULL), text[starts])
+    return np.where(starts == ABSENT, np.uint8(NULL), text.take(starts))
+
+
+def _room(count: int) -> Spans:
+    """From Arrow's pool, which reuses its pages where NumPy would ask the system for new ones."""
+    return np.frombuffer(pa.allocate_buffer(8 * count), np.int32).reshape(count, 2)
 
 
 def _length(spans: Spans) -> int:
