@@ -1,16 +1,25 @@
-"""The files that describe a revision."""
+"""The files that describe a revision: its DatasetInfo, its card and its Croissant file."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pyarrow as pa
+
+from shardwell.info import card, croissant, metadata, splits
+from shardwell.info.arrow_features import schema_proto_of
+from shardwell.info.dataset_info import DatasetInfo
+from shardwell.info.folder import to_json
+from shardwell.info.layout import layout_of
+from shardwell.info.protos import split_statistics
+from shardwell.info.splits import SplitInfo
+from shardwell.info.statistics.leaves import leaves_of
+from shardwell.info.statistics.profile import SplitProfile, profiles
 from shardwell.model.commit import Commit, DataFile
 from shardwell.model.dataset import Dataset
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+_NO_LICENSE = b"This dataset declares no license. Ask its publisher before you pass it on.\n"
 
 
 def describe(
@@ -24,18 +33,47 @@ def describe(
     statistics: bytes | None,
     prefix: str = "../../",
 ) -> dict[str, bytes]:
-    splits: dict[str, dict[str, Any]] = {}
-    for file in files:
-        if file.kind == "data":
-            split = splits.setdefault(file.split, {"name": file.split, "shardLengths": [], "numBytes": "0"})
-            split["shardLengths"].append(str(file.rows))
-            split["numBytes"] = str(int(split["numBytes"]) + file.size)
-    info = {
-        "name": dataset.name,
-        "configName": config,
-        "version": dataset.about.version,
-        "description": dataset.about.description,
-        "downloadSize": str(download_size),
-        "splits": list(splits.values()),
+    """By file name. `prefix` leads from their folder to where the paths of `files` start."""
+    about, layout = dataset.about, layout_of(files, prefix)
+    keys = about.supervised_keys
+    info = DatasetInfo(
+        name=dataset.name,
+        config_name=config,
+        config_description=about.config_description,
+        version=about.version,
+        description=about.description,
+        features=schema,
+        # `--columns` may have dropped one of them.
+        supervised_keys=keys if keys and set(keys) <= set(schema.names) else None,
+        homepage=about.homepage,
+        citation=about.citation,
+        redistribution_info={"license": about.license},
+    )
+    info.download_size = download_size
+    figures = profiles(statistics, schema) if statistics else {}
+    info.update_splits_if_different(
+        _split(name, part, figures.get(name)) for name, part in layout.splits.items()
+    )
+    info._fields["schema"] = schema_proto_of(schema)
+    # TFDS refuses a format that it does not know, so any other is one of our own facts.
+    own: dict[str, Any] = dict(commit.metadata)
+    if commit.file_format == "parquet":
+        info._fields["fileFormat"] = "parquet"
+    else:
+        own["file_format"] = commit.file_format
+    return {
+        "LICENSE": _NO_LICENSE,
+        metadata.FILE: to_json(own),
+        card.FILE: card.card(info, commit, layout),
+        croissant.FILE: to_json(croissant.croissant(info, commit, leaves_of(schema), layout)),
+        **info._documents(),
     }
-    return {"dataset_info.json": json.dumps(info).encode(), "metadata.json": json.dumps(commit.metadata).encode()}
+
+
+def _split(name: str, files: list[DataFile], profile: SplitProfile | None) -> SplitInfo:
+    split = SplitInfo(name, [file.rows for file in files], sum(file.size for file in files))
+    return (
+        splits.from_json(splits.as_json(split) | {"statistics": split_statistics(profile)})
+        if profile
+        else split
+    )

@@ -1,19 +1,23 @@
-"""What has moved between two revisions."""
+"""What the drift gate asks of two revisions' statistics."""
 
 from __future__ import annotations
 
-import json
+from shardwell.info.figures import figures_of
+from shardwell.info.folder import parse_json
 
 
 def emptied_columns(old_info_json: bytes, new_info_json: bytes) -> list[str]:
-    old, new = _filled(old_info_json), _filled(new_info_json)
-    return [name for name, filled in new.items() if old.get(name) and not filled]
+    """The columns that had content in some split, and now have nulls, NaNs, "" or [] in every row."""
+    old, new = _with_content(old_info_json), _with_content(new_info_json)
+    return [name for name, has_content in new.items() if old.get(name) and not has_content]
 
 
-def _filled(info_json: bytes) -> dict[str, bool]:
-    filled: dict[str, bool] = {}
-    for split in json.loads(info_json).get("splits", []):
-        for feature in split.get("statistics", {}).get("features", []):
-            common = (feature.get("numStats") or feature.get("stringStats") or {}).get("commonStats", {})
-            filled[feature["name"]] = filled.get(feature["name"], False) or "numNonMissing" in common
-    return filled
+def _with_content(info_json: bytes) -> dict[str, bool]:
+    found: dict[str, bool] = {}
+    for split in parse_json(info_json, "dataset_info.json").get("splits", ()):
+        statistics = split.get("statistics", {})
+        # With no rows left, the loss of rows is what the gate should report.
+        if int(statistics.get("numExamples", 0)):
+            for name, figures in figures_of(statistics).items():
+                found[name] = found.get(name, False) or figures.has_content
+    return found

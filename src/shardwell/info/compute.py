@@ -1,0 +1,98 @@
+"""A DatasetInfo's dynamic part from a pass over the rows, for data that no sync has described."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardwell.errors import StoreError, UsageError
+from shardwell.info import croissant, splits
+from shardwell.info.arrow_features import features_of, schema_proto_of
+from shardwell.info.features import Feature
+from shardwell.info.folder import Folder
+from shardwell.info.protos import split_statistics
+from shardwell.info.splits import SplitInfo
+from shardwell.info.statistics import Collector
+from shardwell.info.statistics.profile import profiles
+from shardwell.model.commit import DataFile
+from shardwell.store.files import Files
+
+_BATCH_ROWS = 4096
+_GIVE_ROWS = "Give the rows, as in compute_dynamic_properties({'train': table})."
+
+
+@dataclass(frozen=True)
+class Computed:
+    fields: dict[str, Any]
+    """Of `dataset_info.json`."""
+    features: Feature
+
+
+def compute(data: Mapping[str, Any], known: Mapping[str, SplitInfo]) -> Computed:
+    """A known split keeps its shards, unless its rows turn out to be of another number."""
+    if not isinstance(data, Mapping):
+        raise UsageError(f"A {type(data).__name__} names no split. {_GIVE_ROWS}")
+    schema: pa.Schema | None = None
+    found = {name: splits.as_json(split) for name, split in known.items()}
+    for name, rows in data.items():
+        collector = None
+        for batch in _batches(name, rows):
+            schema = batch.schema if schema is None else schema
+            if (batch.schema.names, batch.schema.types) != (schema.names, schema.types):
+                raise UsageError(f"The rows of split {name!r} differ in their columns from the rows before.")
+            collector = collector or Collector(schema)
+            collector.add(name, batch)
+        profile = profiles(collector.serialize(), schema)[name] if collector else None
+        count = profile.rows if profile else 0
+        if name not in known or known[name].num_examples != count:
+            found[name] = splits.as_json(SplitInfo(name, [count]))
+        found[name] = found[name] | {"statistics": split_statistics(profile) if profile else {}}
+    if schema is None:
+        raise UsageError(f"There are no rows to go over. {_GIVE_ROWS}")
+    return Computed({"splits": list(found.values()), "schema": schema_proto_of(schema)}, features_of(schema))
+
+
+def stored_rows(data_dir: str | None, file_format: str | None) -> dict[str, Iterator[pa.RecordBatch]]:
+    """The Parquet files of a revision's folder or of an export, by split."""
+    paths: dict[str, list[str]] = {}
+    if data_dir and file_format == "parquet" and not data_dir.startswith(("http://", "https://")):
+        folder = Folder(data_dir)
+        if "manifest.parquet" in folder.names():
+            for file in msgspec.convert(folder.read_json("files.json") or [], list[DataFile]):
+                if file.kind == "data":
+                    paths.setdefault(file.split, []).append(f"../../{file.path}")
+        else:
+            paths = croissant.listed_files(folder.read_json(croissant.FILE) or {})
+    if not (data_dir and paths):
+        raise UsageError(f"This info was not read from a revision or an export in Parquet. {_GIVE_ROWS}")
+    return {split: _read(Files(data_dir), names) for split, names in paths.items()}
+
+
+def _read(files: Files, paths: Iterable[str]) -> Iterator[pa.RecordBatch]:
+    for path in paths:
+        try:
+            with files.open(path) as stream, pq.ParquetFile(stream, pre_buffer=False) as parquet:
+                yield pa.RecordBatch.from_pylist([], parquet.schema_arrow)
+                yield from parquet.iter_batches(_BATCH_ROWS)
+        except (OSError, pa.ArrowException) as error:
+            raise StoreError(f"{files.url(path)} is missing or damaged: {error}") from None
+
+
+def _batches(split: str, rows: Any) -> Iterator[pa.RecordBatch]:
+    if isinstance(rows, pa.RecordBatch):
+        yield rows
+    elif hasattr(rows, "to_batches"):
+        yield pa.RecordBatch.from_pylist([], rows.schema)
+        yield from rows.to_batches()
+    elif isinstance(rows, Iterable) and not isinstance(rows, str):
+        for part in rows:
+            yield from _batches(split, part)
+    else:
+        raise UsageError(
+            f"Split {split!r} holds a {type(rows).__name__}, not Arrow tables or record batches."
+        )

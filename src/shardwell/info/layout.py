@@ -1,0 +1,50 @@
+"""How the card and the Croissant file name a revision's data files."""
+
+from __future__ import annotations
+
+import glob
+import os
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardwell.model.commit import DataFile
+
+MOST_LISTED = 20_000
+"""Files that are named one by one. That many take about 2 MB."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    prefix: str
+    """From the folder of the documents to where the paths start."""
+    splits: dict[str, list[DataFile]]
+    patterns: dict[str, list[str]] | None
+    """Globs that match each split's files and no others, if there are few enough."""
+
+
+def layout_of(files: Sequence[DataFile], prefix: str) -> Layout:
+    splits: dict[str, list[DataFile]] = {}
+    for file in files:
+        if file.kind == "data":
+            splits.setdefault(file.split, []).append(file)
+    return Layout(prefix, splits, _patterns(splits, exclusive=not prefix))
+
+
+def _patterns(splits: dict[str, list[DataFile]], *, exclusive: bool) -> dict[str, list[str]] | None:
+    """A store's folder also holds the files of other revisions, so a wildcard is right only in an export."""
+    if sum(map(len, splits.values())) <= MOST_LISTED:
+        return {split: [glob.escape(file.path) for file in files] for split, files in splits.items()}
+    if not exclusive:
+        return None
+    starts = {split: os.path.commonprefix([file.path for file in files]) for split, files in splits.items()}  # noqa: RUF071
+    for split, files in splits.items():
+        others = (start for other, start in starts.items() if other != split)
+        if any(start.startswith(starts[split]) for start in others):
+            return None
+        if any("/" in file.path[len(starts[split]) :] for file in files):
+            return None
+    return {
+        split: [f"{glob.escape(starts[split])}*{posixpath.splitext(files[0].path)[1]}"]
+        for split, files in splits.items()
+    }

@@ -1,0 +1,148 @@
+"""The figures that merged statistics give for each feature."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from shardwell.info.statistics.collector import load
+from shardwell.info.statistics.column import Column, FedColumn, form_of
+from shardwell.info.statistics.leaves import Leaf, leaves_of, walk
+from shardwell.info.statistics.moments import Array
+from shardwell.info.statistics.records import Moments
+from shardwell.info.statistics.sketch import Sketch
+
+FREE_TEXT_BYTES = 64
+"""Strings that are longer than this on average are free text, whatever their column declares."""
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """Finite numbers, at least one."""
+
+    moments: Moments
+    points: Array
+    """Sorted."""
+    weights: Array
+    """They add up to the count."""
+    exact: bool
+
+    def quantiles(self, shares: Sequence[float]) -> list[float]:
+        """Interpolated as NumPy does."""
+        ranks = np.cumsum(self.weights)
+        found = []
+        for share in shares:
+            rank, part = divmod(share * (self.moments.count - 1), 1)
+            at = np.minimum(np.searchsorted(ranks, [rank, rank + 1], "right"), len(ranks) - 1)
+            low, high = self.points[at].tolist()
+            ends = {0: self.moments.minimum, 1: self.moments.maximum}
+            found.append(float(ends.get(share, low if low == high else low * (1 - part) + high * part)))
+        return found
+
+    def below(self, limits: Array) -> Array:
+        """How many values are less than each limit."""
+        return np.concatenate([[0.0], np.cumsum(self.weights)])[np.searchsorted(self.points, limits)]
+
+    def histogram(self, edges: Array) -> Array:
+        """The counts between edges. The outer buckets also take whatever lies beyond them."""
+        return np.maximum(0, np.diff(self.below(edges[1:-1]), prepend=0, append=self.moments.count))
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    leaf: Leaf
+    present: int
+    missing: int
+    sizes: tuple[int, int, int] | None
+    """The least, most and total number of values in a column of lists."""
+    moments: Moments
+    """Of the numbers; for strings, of their lengths in bytes."""
+    distribution: Distribution | None
+    distinct: int | None
+    top: dict[str, int]
+    """The frequent values, the most frequent first."""
+    undercount: int
+    """The most by which a count in `top` is too low. At 0, `top` and `distinct` are exact."""
+
+    @property
+    def is_string(self) -> bool:
+        return self.leaf.kind in ("string", "bytes")
+
+    @property
+    def blank_share(self) -> float:
+        """The share that is null; outside lists, also NaN or the empty string."""
+        blank = 0 if self.leaf.shape else self.moments.zeros if self.is_string else self.moments.nans
+        return (self.missing + blank) / max(1, self.present + self.missing)
+
+
+@dataclass(frozen=True)
+class SplitProfile:
+    rows: int
+    features: tuple[Profile, ...]
+
+
+def profiles(blob: bytes, schema: pa.Schema) -> dict[str, SplitProfile]:
+    """The figures of the schema's columns, by split."""
+    leaves = list(walk(leaves_of(schema)))
+    return {
+        name: SplitProfile(
+            split.rows,
+            tuple(
+                _profile(leaf, split.columns.get((leaf.path, form_of(leaf))) or FedColumn(leaf))
+                for leaf in leaves
+            ),
+        )
+        for name, split in load([blob]).items()
+    }
+
+
+def spaced(low: float, high: float, buckets: int) -> Array:
+    """The edges of buckets of equal width; of one bucket, when there is no room for more."""
+    # In halves, since the distance between two finite numbers may overflow.
+    edges = np.linspace(low / 2, high / 2, buckets + 1) * 2
+    return edges if (edges[1:] > edges[:-1]).all() else np.array([low, high], np.float64)
+
+
+def _profile(leaf: Leaf, column: Column) -> Profile:
+    moments, distribution, distinct, undercount = Moments(), None, None, 0
+    top: dict[str, int] = {}
+    if numbers := column.numbers:
+        numbers.settle()
+        moments, distribution = numbers.moments, _distribution(numbers)
+        if numbers.mode != "tensor":
+            counted = column.hashes or numbers
+            counted.settle()
+            distinct, undercount = min(counted.distinct(), moments.count), counted.undercount
+            top = _top(leaf, column, counted, moments)
+    return Profile(
+        leaf, column.present, column.missing, column.sizes, moments, distribution, distinct, top, undercount
+    )
+
+
+def _distribution(numbers: Sketch) -> Distribution | None:
+    if not numbers.moments.count:
+        return None
+    points, weights = numbers.distribution()
+    exact = numbers.mode != "tensor" and not numbers.undercount
+    return Distribution(numbers.moments, points, weights * (numbers.moments.count / weights.sum()), exact)
+
+
+def _top(leaf: Leaf, column: Column, counted: Sketch, moments: Moments) -> dict[str, int]:
+    if column.hashes:
+        if not leaf.keeps_values or moments.mean > FREE_TEXT_BYTES + 1e-9:
+            return {}
+        pairs = zip(counted.values.tolist(), counted.counts.tolist(), strict=True)
+        spelled = [(column.spellings[key], count) for key, count in pairs if key in column.spellings]
+        spelled.sort(key=lambda pair: (-pair[1], pair[0]))
+        return {value.decode(errors="replace"): count for value, count in spelled}
+    order = np.argsort(-counted.counts, kind="stable")
+    names = dict(enumerate(("false", "true") if leaf.kind == "bool" else leaf.labels or ()))
+    values = counted.values[order]
+    texts = [
+        names.get(value, text)
+        for value, text in zip(values.tolist(), values.astype(str).tolist(), strict=True)
+    ]
+    return dict(zip(texts, counted.counts[order].tolist(), strict=True))

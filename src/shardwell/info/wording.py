@@ -1,0 +1,86 @@
+"""Figures, types and recipes in a few words, the same in the terminal, the card, artifacts and the report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from shardwell.info.features import Feature, Shape
+from shardwell.model.commit import Commit, Recipe
+from shardwell.model.text import one_line
+
+_SECONDS = {"D": 86_400, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def number(value: float, unit: str | None = None) -> str:
+    """About four digits. With the unit of a date or timestamp, that time in UTC."""
+    if unit:
+        try:
+            moment = _EPOCH + timedelta(seconds=value * _SECONDS[unit])
+        except OverflowError:
+            return number(value)
+        return moment.date().isoformat() + ("" if unit == "D" else f" {moment:%H:%M}")
+    if math.isfinite(value) and 1000 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0:.4g}"
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% for what is not."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
+def type_name(feature: Feature, shape: Shape) -> str:
+    if feature.num_classes is not None:
+        base = f"label of {feature.num_classes}"
+    else:
+        base = feature.description or str(feature.dtype)
+    return base + (f"[{', '.join('*' if size is None else str(size) for size in shape)}]" if shape else "")
+
+
+def funnel(commit: Commit) -> list[tuple[str, int]]:
+    """Where the rows that were not kept went, in the order in which they were taken out."""
+    rows = commit.rows
+    unexplained = rows.filtered - sum(commit.dropped.values())
+    steps = [
+        ("rejected", rows.rejected),
+        ("duplicate", rows.duplicate),
+        *((f"filtered: {rule}", count) for rule, count in commit.dropped.items()),
+        ("filtered", unexplained),
+    ]
+    return [(name, count) for name, count in steps if count or name.startswith("filtered: ")]
+
+
+def recipe_flags(recipe: Recipe) -> list[str]:
+    """The options of `sync` that changed the rows."""
+    return [
+        *(f"--filter {name}" for name in recipe.filters),
+        *([f"--where {recipe.where!r}"] if recipe.where else []),
+        *(["--dedup"] if recipe.dedup else []),
+        *([f"--columns {','.join(recipe.columns)}"] if recipe.columns else []),
+        *(f"--set {key}={value}" for key, value in recipe.settings.items()),
+    ]
+
+
+def facts(metadata: Mapping[str, Any], width: int = 120) -> list[tuple[str, str]]:
+    """A dataset's own facts, each as a name and one line."""
+    return [(key, one_line(_fact(value), width)) for key, value in metadata.items()]
+
+
+def _fact(value: Any) -> str:
+    if type(value) is int:
+        return f"{value:,}"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_fact(item)}" for key, item in value.items())
+    return (
+        value
+        if isinstance(value, str)
+        else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    )
