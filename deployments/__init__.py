@@ -1,1 +1,1 @@
-"""Deployments."""
+"""The one definition of every deployment and schedule. Private."""

@@ -62,7 +62,7 @@ def _failure(arguments: Sequence[str], message: str, code: int) -> Output:
 
 def _show(output: Output, as_json: bool) -> int:
     try:
-        if as_json:
+        if as_json and not output.printed:
             print(json.dumps(output.value, indent=2, allow_nan=False), flush=True)
         elif output.text:
             encoding = sys.stdout.encoding or "utf-8"

@@ -17,6 +17,8 @@ class Output:
     code: int = 0
     error: str = ""
     """For standard error, with or without `--json`."""
+    printed: bool = False
+    """The command has printed its own output, because it went on running afterwards."""
 
 
 def table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), indent: str = "") -> str:

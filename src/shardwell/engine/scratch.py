@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shardwell.model.settings import absolute
-from shardwell.store.files import FORBIDDEN, FULL, storage_error
+from shardwell.store.files import FORBIDDEN, FULL, Files, storage_error
 from shardwell.store.shelf import Shelf
 from shardwell.transfer.claim import claim_new, sweep
 
@@ -39,6 +39,22 @@ def downloads_folder(shelf: Shelf) -> Path:
 def sweep_scratch(shelf: Shelf) -> None:
     """Remove the half-written files of killed runs. Their downloads stay, to be resumed."""
     sweep(scratch_root(shelf) / "building")
+
+
+def free_scratch(shelf: Shelf, *, dry_run: bool = False) -> int:
+    """Remove downloads too, but for those in use. Gives their size."""
+    root = scratch_root(shelf)
+    folders = [root / "building", downloads_folder(shelf)]
+
+    def used() -> int:
+        return sum(sum(Files(str(folder)).sizes().values()) for folder in folders)
+
+    before = used()
+    if dry_run:
+        return before
+    for folder in folders:
+        sweep(folder)
+    return max(0, before - used())
 
 
 @contextmanager

@@ -9,17 +9,12 @@ from functools import partial
 
 import pyarrow as pa
 
-from shardwell.engine.job import digest
 from shardwell.errors import ShardwellError
 from shardwell.info.statistics import merge
 from shardwell.model.work import Call, Runner, Site
-from shardwell.store import integrity, manifest
 from shardwell.store.files import Files
 from shardwell.store.integrity import Expected
-
-_GROUPS = "receipts/statistics/groups"
-_GROUP_FROM = 64
-_LARGEST_GROUP = 1024
+from shardwell.store.sketch_groups import FOLDER, groups_of, sketches_of
 
 
 class SketchLost(ShardwellError):
@@ -28,7 +23,7 @@ class SketchLost(ShardwellError):
 
 def merged_statistics(files: Files, table: pa.Table, runner: Runner) -> bytes | None:
     groups = groups_of(table)
-    cached = {f"{_GROUPS}/{name}" for name in files.names(_GROUPS)} if groups else set()
+    cached = {f"{FOLDER}/{name}" for name in files.names(FOLDER)} if groups else set()
     calls = (
         Call(
             "statistics",
@@ -45,25 +40,10 @@ def merged_statistics(files: Files, table: pa.Table, runner: Runner) -> bytes | 
     def merge_all(site: Site) -> bytes | None:
         if groups:
             return merge(_group(files, path, members, site) for path, members in groups.items())
-        members = _members(table)
+        members = sketches_of(table)
         return merge(_read(files, members, site)) if members else None
 
     return runner.here(Call("statistics", "statistics", merge_all))
-
-
-def groups_of(table: pa.Table) -> dict[str, list[Expected]]:
-    """By where each is cached. A group ends at a hash that begins with 00, so one change moves no other."""
-    members = _members(table)
-    groups: list[list[Expected]] = [[]]
-    for member in members if len(members) > _GROUP_FROM else ():
-        groups[-1].append(member)
-        if member.sha256.startswith("00") or len(groups[-1]) == _LARGEST_GROUP:
-            groups.append([])
-    return {f"{_GROUPS}/{digest([member.path for member in group])}.bin": group for group in groups if group}
-
-
-def _members(table: pa.Table) -> list[Expected]:
-    return integrity.expected(manifest.outputs(table, "statistics"))
 
 
 def _cache_group(files: Files, path: str, members: Sequence[Expected], site: Site) -> None:

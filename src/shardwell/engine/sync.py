@@ -20,6 +20,7 @@ from shardwell.errors import Cancelled, ShardwellError, StoreError, SyncFailed, 
 from shardwell.model.commit import Commit
 from shardwell.model.result import Changes, Failure, ShardCounts, SyncResult
 from shardwell.model.secrets import redact
+from shardwell.model.steps import IntermediateLost
 from shardwell.model.work import Call, Runner, Site
 from shardwell.store import lease, manifest
 from shardwell.store.revisions import now
@@ -36,7 +37,7 @@ def run_sync(job: Job, runner: Runner) -> SyncResult:
             for _ in range(_MOST_PLANS):
                 tally.errors.clear()
                 plan = runner.here(Call("plan", "plan", partial(_plan, job)))
-                with suppress(SketchLost):
+                with suppress(SketchLost, IntermediateLost):
                     if result := _carry_out(plan, runner, tally):
                         return result
             raise StoreError(f"Other runs published first {_MOST_PLANS} times. Run the command again.")
@@ -50,6 +51,7 @@ def _plan(job: Job, site: Site) -> Plan:
     sweep_scratch(job.shelf)
     plan = make_plan(job, site)
     refuse_what_cannot_fit(plan)
+    job.shelf.mark()
     return plan
 
 

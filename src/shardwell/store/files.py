@@ -120,13 +120,14 @@ class Files:
                 return not self.is_local and self.read(path) == data
         return True
 
-    def put(self, source: Path, path: str) -> None:
+    def put(self, source: Path, path: str, *, durable: bool = True) -> None:
         """Move a local file in, replacing any file of that name."""
         with self._errors("write", path):
             if self.is_local:
                 with self._beside(path) as temporary:
                     shutil.move(source, temporary)
-                    _flush(temporary)
+                    if durable:
+                        _flush(temporary)
                     os.replace(temporary, self.url(path))
             else:
                 self.fs.put_file(str(source), self.url(path))

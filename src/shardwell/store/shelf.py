@@ -20,6 +20,7 @@ WORK = "_work"
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,199}")
 """What the name of a dataset or a config looks like."""
 
+_MARK = ".shardwell"
 _NUMBERED = re.compile(r"(\d{8})\.json")
 
 
@@ -60,6 +61,14 @@ class Shelf:
 
     def numbers(self, folder: str = "commits") -> list[int]:
         return [int(found[1]) for name in self.files.names(folder) if (found := _NUMBERED.fullmatch(name))]
+
+    def is_ours(self) -> bool:
+        """Whether a sync has worked in this folder, even one that published nothing."""
+        return bool(self.numbers()) or self.files.size(_MARK) is not None
+
+    def mark(self) -> None:
+        if self.files.size(_MARK) is None:
+            self.files.write(_MARK, b"", durable=False)
 
     def commit(self, number: int) -> Commit:
         path = _numbered("commits", number)

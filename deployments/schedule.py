@@ -1,0 +1,24 @@
+"""When the refresh runs."""
+
+from __future__ import annotations
+
+import os
+from datetime import UTC, datetime
+
+from cronsim import CronSim, CronSimError
+
+from shardwell.errors import UsageError
+
+REFRESH_CRON = "0 2 * * *"
+TIMEZONE = "UTC"
+
+
+def refresh_cron(given: str | None = None) -> str:
+    cron = given or os.environ.get("SHARDWELL_REFRESH_CRON") or REFRESH_CRON
+    try:
+        CronSim(cron, datetime.now(UTC))
+    except CronSimError as error:
+        raise UsageError(
+            f"{cron!r} is not a cron schedule ({error}). For 02:00 UTC it is '{REFRESH_CRON}'."
+        ) from None
+    return cron

@@ -1,0 +1,35 @@
+"""The flow that keeps a whole store fresh."""
+
+from typing import Any
+
+from prefect import flow
+
+from shardwell.engine.refresh import due_for_refresh, refresh_all
+from shardwell.errors import ShardwellError
+from shardwell.flows._parameters import with_options
+from shardwell.model.options import SyncOptions
+from shardwell.model.result import Refreshed
+from shardwell.tasks.announce import announce, announce_refresh
+from shardwell.tasks.session import caller, runner_for
+
+
+@flow(name="nightly-refresh")
+@with_options("store", "prune", "accept_drift", "workers", "inline")
+def nightly_refresh(datasets: list[str] | str | None = None, *, options: SyncOptions) -> dict[str, Any]:
+    """Sync what the store holds, as recorded, and repair it.
+
+    Args:
+        datasets: Each `name[/config]` to refresh. By default all.
+    """
+    shelves = due_for_refresh([datasets] if isinstance(datasets, str) else datasets or [], options.store)
+    outcomes: list[Refreshed] = []
+    with runner_for(options) as runner:
+        for outcome in refresh_all(shelves, options, runner):
+            outcomes.append(outcome)
+            if outcome.status != "skipped":
+                announce(outcome.dataset, options.store, outcome.result)
+    caller().outcome = outcomes
+    announce_refresh(outcomes)
+    if failed := [f"{one.dataset}: {one.result.error}" for one in outcomes if one.status == "failed"]:
+        raise ShardwellError(" ".join(failed))
+    return {"datasets": [outcome.as_dict() for outcome in outcomes]}

@@ -1,0 +1,71 @@
+"""The flows that sync one dataset: plan, a task a shard on Dask, the gate, publish."""
+
+from typing import Any
+
+from prefect import flow
+
+from shardwell.engine.request import make_job
+from shardwell.engine.sync import run_sync
+from shardwell.errors import SyncFailed
+from shardwell.flows._parameters import with_options
+from shardwell.model.options import SyncOptions
+from shardwell.tasks.announce import announce
+from shardwell.tasks.session import caller, runner_for
+
+
+@flow(name="redpajama-sync")
+@with_options()
+def redpajama_sync(config: str = "sample", *, options: SyncOptions) -> dict[str, Any]:
+    """Sync a config of RedPajama-V2.
+
+    Args:
+        config: `sample`, or one such as `en-head-middle-2023-06` or `de-tail-all`.
+    """
+    return _sync(f"redpajama/{config}", options)
+
+
+@flow(name="dolma-sync")
+@with_options()
+def dolma_sync(config: str = "v1_7", *, options: SyncOptions) -> dict[str, Any]:
+    """Sync a version of Dolma.
+
+    Args:
+        config: `v1`, `v1_5`, `v1_5-sample`, `v1_6`, `v1_6-sample` or `v1_7`.
+    """
+    return _sync(f"dolma/{config}", options)
+
+
+@flow(name="criteo-preprocess")
+@with_options()
+def criteo_preprocess(config: str = "default", *, options: SyncOptions) -> dict[str, Any]:
+    """Turn Criteo's click log into MindRecord or Parquet.
+
+    Args:
+        config: `default`, or one that an earlier run derived with `set`.
+    """
+    return _sync(f"criteo/{config}", options)
+
+
+@flow(name="dataset-sync")
+@with_options()
+def dataset_sync(dataset: str = "redpajama/sample", *, options: SyncOptions) -> dict[str, Any]:
+    """Sync any dataset, or your own from its TOML declaration.
+
+    Args:
+        dataset: `name[/config]`, or the path of a declaration.
+    """
+    return _sync(dataset, options)
+
+
+def _sync(dataset: str, options: SyncOptions) -> dict[str, Any]:
+    calling = caller()
+    job = calling.job or make_job(dataset, options)
+    calling.progress.dataset = str(job.shelf)
+    with runner_for(options) as runner:
+        try:
+            calling.outcome = result = run_sync(job, runner)
+        except SyncFailed as failed:
+            announce(str(job.shelf), job.shelf.store, failed.result)
+            raise
+    announce(str(job.shelf), job.shelf.store, result)
+    return result.as_dict()

@@ -1,0 +1,143 @@
+"""Looking after a store: pin, roll back, remove and collect."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from shardwell.engine.scratch import free_scratch
+from shardwell.errors import StoreError, UsageError
+from shardwell.model.commit import Commit
+from shardwell.model.result import Changes
+from shardwell.store import integrity, lease, manifest, receipts
+from shardwell.store.files import Files
+from shardwell.store.gc import find_garbage
+from shardwell.store.revisions import commit_revision, new_directory, now
+from shardwell.store.shelf import WORK, Shelf, configs_of, dataset_names
+
+
+@dataclass
+class Freed:
+    files: int = 0
+    bytes: int = 0
+    revisions: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why, by dataset."""
+
+
+def pin(shelf: Shelf, commit: Commit) -> None:
+    with _still_held(shelf, commit):
+        shelf.pin(commit.number)
+
+
+def roll_back(shelf: Shelf, old: Commit) -> Commit:
+    """Publish an old revision's content again. Refreshes then leave the config alone until it is synced."""
+    with _still_held(shelf, old):
+        table = manifest.load(shelf, old)
+        documents = {name: shelf.document(old, name) for name in old.documents}
+        damaged = [
+            name
+            for name, data in documents.items()
+            if hashlib.sha256(data).hexdigest() != old.documents[name]
+        ]
+        damaged += integrity.wrong_sizes(
+            shelf.files, integrity.expected(manifest.outputs(table, "data", "asset"))
+        )
+        if damaged:
+            raise StoreError(f"{shelf}@{old.number} is damaged ({damaged[0]}). Choose another revision.")
+        while True:
+            latest = shelf.commit(shelf.numbers()[-1])
+            try:
+                changes = Changes(*map(len, manifest.difference(manifest.load(shelf, latest), table)))
+            except manifest.Damaged:
+                changes = Changes()
+            # The next sync goes on from today's options, not from those of the old revision.
+            shelf.save_tracking(shelf.tracking(latest))
+            number = latest.number + 1
+            draft = replace(
+                old,
+                number=number,
+                directory=new_directory(number),
+                created=now(),
+                changes=changes,
+                rollback_of=old.number,
+            )
+            if commit := commit_revision(shelf, draft, documents):
+                shelf.save_state(
+                    replace(shelf.state(), failures=old.failures, unlisted=0, last_error=None, damaged=())
+                )
+                return commit
+
+
+def remove(shelf: Shelf) -> int:
+    """Delete a config, and the dataset's shared intermediates with its last one. Gives the bytes freed."""
+    with lease.leased(shelf.work):
+        if any(map(lease.is_leased, configs_of(shelf.store, shelf.name))):
+            raise StoreError(f"A sync of {shelf.name} is running. Wait for it, or stop it.")
+        if pinned := shelf.pinned():
+            raise UsageError(
+                f"{shelf}@{pinned[0]} is pinned. Run `shardwell unpin {shelf}@{pinned[0]}` first."
+            )
+        sizes = shelf.files.sizes()
+        # Receipts and commits go first, the newest commit last, so that a kill leaves nothing half there.
+        shelf.files.delete(path for path in sizes if path.startswith(receipts.FOLDER))
+        for path in sorted(path for path in sizes if path.startswith("commits/")):
+            shelf.files.delete([path])
+        shelf.files.delete(sizes)
+        shelf.files.remove_empty_folders()
+        freed = sum(sizes.values())
+        if last := not _our_configs(shelf.work):
+            garbage = find_garbage(shelf.work, [], keep=1)
+            garbage.delete()
+            freed += sum(garbage.files[shelf.work].values()) + free_scratch(shelf)
+    if last:
+        Files(f"{shelf.store}/{shelf.name}").remove_empty_folders()
+    return freed
+
+
+def collect(store: str, keep: int, *, dry_run: bool) -> Freed:
+    if keep < 1:
+        raise UsageError(f"--keep takes a whole number of at least 1, not {keep}.")
+    freed = Freed()
+    for name in dataset_names(store):
+        work = Shelf(store, name, WORK)
+        if not _our_configs(work):
+            continue
+        with nullcontext() if dry_run else lease.leased(work):
+            shelves = _our_configs(work)
+            if any(map(lease.is_leased, configs_of(store, name))):
+                freed.skipped[name] = "a sync is running."
+                continue
+            try:
+                garbage = find_garbage(work, shelves, keep)
+            except StoreError as error:
+                freed.skipped[name] = str(error)
+                continue
+            freed.revisions += garbage.revisions
+            freed.files += sum(map(len, garbage.files.values()))
+            freed.bytes += sum(sum(sizes.values()) for sizes in garbage.files.values())
+            freed.bytes += free_scratch(work, dry_run=dry_run)
+            if not dry_run:
+                garbage.delete()
+                for shelf in garbage.files:
+                    lease.forget_dead(shelf)
+                    for folder in ("data", "revisions"):
+                        Files(shelf.files.url(folder)).remove_empty_folders()
+    return freed
+
+
+def _our_configs(work: Shelf) -> list[Shelf]:
+    """A wrong --store must not cost anybody a folder that happens to be called data/."""
+    return [shelf for shelf in configs_of(work.store, work.name) if shelf.is_ours()]
+
+
+@contextmanager
+def _still_held(shelf: Shelf, commit: Commit) -> Iterator[None]:
+    with lease.writing(shelf):
+        if not shelf.holds(commit):
+            raise UsageError(f"`shardwell gc` has freed {shelf}@{commit.number}.")
+        yield

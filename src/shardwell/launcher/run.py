@@ -1,0 +1,124 @@
+"""Running a flow in this process, with whatever server and cluster it lacks."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from shardwell.errors import Cancelled, ShardwellError
+from shardwell.launcher import server
+from shardwell.model.options import SyncOptions
+from shardwell.model.secrets import redact
+from shardwell.model.work import Progress
+from shardwell.tasks import local_cluster
+
+if TYPE_CHECKING:
+    from shardwell.engine.job import Job
+    from shardwell.model.result import Refreshed, SyncResult
+    from shardwell.tasks.session import Caller
+
+_OWN_FLOWS = {"redpajama": "redpajama_sync", "dolma": "dolma_sync", "criteo": "criteo_preprocess"}
+
+
+def sync_as_flow(dataset: str, job: Job, progress: Progress | None) -> SyncResult:
+    name = _OWN_FLOWS.get(job.recipe.name)
+    target = {"config": dataset.partition("/")[2] or job.recipe.base} if name else {"dataset": dataset}
+    with _surroundings(job.options, progress, str(job.shelf)) as caller:
+        caller.job = job
+        _call(name or "dataset_sync", target | _parameters(job.options))
+    result: SyncResult = caller.outcome
+    return result
+
+
+def refresh_as_flow(
+    datasets: Sequence[str], options: SyncOptions, progress: Progress | None
+) -> list[Refreshed]:
+    with _surroundings(options, progress, "refresh") as caller:
+        try:
+            _call("nightly_refresh", {"datasets": list(datasets)} | _parameters(options))
+        except ShardwellError:
+            if caller.outcome is None:
+                raise
+    return list(caller.outcome)
+
+
+def _parameters(options: SyncOptions) -> dict[str, Any]:
+    """What differs from the defaults, without secrets: Prefect stores and shows it."""
+    defaults = dataclasses.asdict(SyncOptions())
+    given = {name: value for name, value in dataclasses.asdict(options).items() if value != defaults[name]}
+    return given | {name: redact(given[name]) for name in ("mirror", "checksums") if name in given}
+
+
+def _call(name: str, parameters: dict[str, Any]) -> None:
+    import httpx
+    from prefect.exceptions import CancelledRun, PrefectException, TerminationSignal
+
+    from shardwell import flows
+
+    try:
+        getattr(flows, name)(**parameters)
+    except (CancelledRun, TerminationSignal):
+        raise Cancelled("The run was cancelled.") from None
+    except (PrefectException, httpx.HTTPError) as error:
+        raise ShardwellError(
+            redact(f"Prefect's server failed the run: {error}. Finished work is kept.")
+        ) from None
+
+
+@contextmanager
+def _surroundings(options: SyncOptions, progress: Progress | None, title: str) -> Iterator[Caller]:
+    progress = progress or Progress()
+    progress.dataset = title
+    with ExitStack() as stack:
+        # Both start while this process imports Prefect.
+        url = os.environ.get("PREFECT_API_URL")
+        own_server = None if url else stack.enter_context(server.starting())
+        own_cluster = None
+        if own_server and not os.environ.get("SHARDWELL_DASK_ADDRESS"):
+            own_cluster = stack.enter_context(local_cluster.starting(options.workers))
+
+        from shardwell.tasks.session import CALLER, Caller
+
+        stack.enter_context(_talking_to(own_server.ready() if own_server else url or ""))
+        caller = Caller(progress, own_cluster.ready() if own_cluster else None)
+        stack.callback(CALLER.reset, CALLER.set(caller))
+        yield caller
+
+
+@contextmanager
+def _talking_to(url: str) -> Iterator[None]:
+    """Prefect's settings for this run alone. Its logs go to the server, not to the terminal."""
+    from prefect import get_client
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    loggers = [logging.getLogger(name) for name in ("", "prefect", "prefect._internal", "distributed")]
+    consoles = {
+        h: h.level
+        for log in loggers
+        for h in log.handlers
+        if isinstance(h, PrefectConsoleHandler) or log.name == "distributed"
+    }
+    with temporary_settings({PREFECT_API_URL: url}):
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                raise ShardwellError(
+                    redact(
+                        f"No Prefect server answers at {url} ({error}). Run `shardwell up`, or unset PREFECT_API_URL."
+                    )
+                )
+        for handler in consoles:
+            handler.setLevel(logging.CRITICAL + 1)
+        try:
+            yield
+        finally:
+            for worker in (EventsWorker, APILogWorker):
+                with suppress(Exception):
+                    worker.drain_all(timeout=3)
+            for handler, level in consoles.items():
+                handler.setLevel(level)

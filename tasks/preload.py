@@ -1,0 +1,17 @@
+"""What every worker needs, imported before its first task. Also for `dask worker --preload`."""
+
+import gc
+
+gc.disable()
+
+import distributed.nanny  # noqa: F401
+import prefect.task_engine  # noqa: F401
+import prefect_dask.client  # noqa: F401
+
+import shardwell.engine.sync
+import shardwell.flows
+import shardwell.tasks.stages  # noqa: F401
+
+# The collector would otherwise walk these million objects again and again.
+gc.freeze()
+gc.enable()

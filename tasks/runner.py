@@ -1,0 +1,130 @@
+"""The `Runner` of a flow: each call is a Prefect task, in the flow's process or on Dask."""
+
+from __future__ import annotations
+
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar, cast
+
+from distributed import KilledWorker
+from prefect import get_client, get_run_logger
+from prefect.exceptions import PrefectException
+from prefect.states import Crashed
+from prefect_dask import DaskTaskRunner
+from prefect_dask.task_runners import PrefectDaskFuture
+
+from shardwell.errors import ShardwellError, WorkerDied
+from shardwell.model.secrets import redact
+from shardwell.model.work import Call, Progress
+from shardwell.tasks.site import PROGRESS_TOPIC, ClusterSite
+from shardwell.tasks.stages import at_worker, task_of
+
+T = TypeVar("T")
+
+WAIT_FOR_WORKERS = 300
+_RECOUNT_EVERY = 5.0
+
+
+class DaskRunner:
+    def __init__(self, dask: DaskTaskRunner, progress: Progress, stop: threading.Event) -> None:
+        self.progress = progress
+        self._dask = dask
+        self._id = uuid.uuid4().hex
+        self._site = ClusterSite(dask.client, stop.is_set, progress.add_bytes)
+        self._threads = 0
+        self._counted = 0.0
+        self._manned = time.monotonic()
+        dask.client.subscribe_topic(PROGRESS_TOPIC, self._hear)
+
+    @property
+    def slots(self) -> int:
+        """Counted again every few seconds, since workers come and go."""
+        if time.monotonic() - self._counted > _RECOUNT_EVERY:
+            try:
+                self._threads = sum(self._dask.client.nthreads().values())
+            except Exception as error:
+                raise ShardwellError(
+                    f"The Dask scheduler is gone ({error}). Run the command again."
+                ) from None
+            self._counted = time.monotonic()
+            if self._threads:
+                self._manned = self._counted
+            elif self._counted - self._manned > WAIT_FOR_WORKERS:
+                raise ShardwellError(
+                    f"The Dask cluster has had no worker for {WAIT_FOR_WORKERS} s. Start one."
+                )
+        return max(1, self._threads)
+
+    def here(self, call: Call[T]) -> T:
+        self._site.check()
+        self.progress.stage = call.stage
+        results: list[T] = []
+        # Not as the task's result: Prefect would walk through a plan's million shards.
+        task_of(call.stage)(call.label, lambda: results.append(call.run(self._site)))
+        return results[-1]
+
+    def spread(self, calls: Iterable[Call[T]]) -> Generator[tuple[Call[T], T | ShardwellError], None, None]:
+        suspects = []
+        for call, result in self._in_window(calls, lambda: 2 * self.slots):
+            if isinstance(result, WorkerDied):
+                suspects.append(call)
+            else:
+                yield call, result
+        # Dask blames every call that a dead worker had. Alone on the cluster, only the guilty one dies again.
+        yield from self._in_window(suspects, lambda: 1)
+
+    def _in_window(
+        self, calls: Iterable[Call[T]], size: Callable[[], int]
+    ) -> Generator[tuple[Call[T], T | ShardwellError], None, None]:
+        waiting = iter(calls)
+        running: dict[Any, tuple[Call[T], PrefectDaskFuture[T]]] = {}
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        try:
+            while True:
+                self._site.check()
+                for call in islice(waiting, max(0, size() - len(running))):
+                    self.progress.stage = call.stage
+                    parameters = {"label": call.label, "work": partial(at_worker, call.run, self._id)}
+                    future = self._dask.submit(task_of(call.stage), parameters)
+                    running[future.wrapped_future.key] = call, future
+                    future.wrapped_future.add_done_callback(lambda done: finished.put(done.key))
+                if not running:
+                    return
+                try:
+                    call, future = running.pop(finished.get(timeout=0.2))
+                except queue.Empty:
+                    self.slots  # noqa: B018 - raises when the cluster is gone
+                    continue
+                yield call, _outcome(call, future)
+        finally:
+            for _, future in running.values():
+                future.wrapped_future.release()
+
+    def _hear(self, event: tuple[float, Any]) -> None:
+        run_id, size = event[1]
+        if run_id == self._id:
+            self.progress.add_bytes(size)
+
+
+def _outcome(call: Call[T], future: PrefectDaskFuture[T]) -> T | ShardwellError:
+    try:
+        return cast(T, future.result())
+    except ShardwellError as error:
+        return error
+    except KilledWorker:
+        message = "Its worker died every time it ran. It may need more memory than a worker has."
+        get_run_logger().error("%s: %s", call.label, message)
+        # Its own process can no longer tell Prefect, which would show it as running for good.
+        with suppress(PrefectException), get_client(sync_client=True) as client:
+            client.set_task_run_state(future.task_run_id, Crashed(message=message), force=True)
+        return WorkerDied(message)
+    except Exception as error:
+        return ShardwellError(redact(f"{type(error).__name__}: {error}"))
+    finally:
+        future.wrapped_future.release()

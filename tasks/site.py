@@ -1,0 +1,118 @@
+"""The `Site` of work on a Dask cluster: limits and back-offs hold for all workers and all flows."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from distributed import Client, Semaphore, Worker, get_worker
+from distributed.utils import sync
+
+from shardwell.errors import Cancelled
+from shardwell.transfer.retry import sleep
+
+PROGRESS_TOPIC = "shardwell-progress"
+_REPORT_EVERY = 0.25
+_QUIET = "shardwell-quiet"
+
+_semaphores: WeakKeyDictionary[Client | Worker, dict[str, Semaphore]] = WeakKeyDictionary()
+_in_use: set[str] = set()
+_lock = threading.Lock()
+
+
+class ClusterSite:
+    def __init__(
+        self, node: Client | Worker, is_stopped: Callable[[], bool], received: Callable[[int], None]
+    ) -> None:
+        self._node = node
+        self._is_stopped = is_stopped
+        self._received = received
+
+    def check(self) -> None:
+        if self._is_stopped():
+            raise Cancelled("The run was cancelled.")
+
+    def received(self, size: int) -> None:
+        self._received(size)
+
+    @contextmanager
+    def connection(self, host: str, limit: int) -> Iterator[None]:
+        slot = self._acquire(host, limit)
+        try:
+            while (left := self._quiet_until(host) - time.time()) > 0:
+                sleep(left, self)
+            yield
+        finally:
+            try:
+                slot.release()
+            finally:
+                _in_use.discard(slot.name)
+
+    def back_off(self, host: str, seconds: float) -> None:
+        until = max(time.time() + seconds, self._quiet_until(host))
+        self._ask("set_metadata", keys=[_QUIET, host], value=until)
+
+    def _acquire(self, host: str, limit: int) -> Semaphore:
+        """A semaphore a slot, because Dask refuses two sizes for one name and flows may differ in their limit.
+
+        A slot is leased: its holder renews it, and the scheduler frees it when a dead one stops.
+        """
+        pause = 0.01
+        while True:
+            self.check()
+            for number in random.sample(range(limit), limit):
+                name = f"shardwell/{host}/{number}"
+                with _lock:
+                    if name in _in_use:
+                        continue
+                    _in_use.add(name)
+                    known = _semaphores.setdefault(self._node, {})
+                    if name not in known:
+                        known[name] = Semaphore(1, name, self._node.scheduler, self._node.loop)
+                acquired = False
+                try:
+                    acquired = known[name].acquire(timeout=0.001)
+                finally:
+                    if not acquired:
+                        _in_use.discard(name)
+                if acquired:
+                    return known[name]
+            time.sleep(pause * random.uniform(0.5, 1))
+            pause = min(pause * 1.5, 0.5)
+
+    def _quiet_until(self, host: str) -> float:
+        return float(self._ask("get_metadata", keys=[_QUIET, host], default=0.0))
+
+    def _ask(self, operation: str, **arguments: Any) -> Any:
+        return sync(self._node.loop, getattr(self._node.scheduler, operation), **arguments)
+
+
+@contextmanager
+def on_worker(run_id: str) -> Iterator[ClusterSite]:
+    """The site of the task that this thread runs."""
+    worker = get_worker()
+    key, lock = worker.get_current_task(), threading.Lock()
+    unreported, last = 0, time.monotonic()
+
+    def is_stopped() -> bool:
+        # Dask cannot stop a running task. It marks it, when the flow lets go of it or dies.
+        task = worker.state.tasks.get(key)
+        return task is None or task.state == "cancelled"
+
+    def received(size: int, *, flush: bool = False) -> None:
+        nonlocal unreported, last
+        with lock:
+            unreported += size
+            if unreported and (flush or time.monotonic() - last > _REPORT_EVERY):
+                worker.log_event(PROGRESS_TOPIC, [run_id, unreported])
+                unreported, last = 0, time.monotonic()
+
+    try:
+        yield ClusterSite(worker, is_stopped, received)
+    finally:
+        received(0, flush=True)
