@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwell.datasets.numpyro.declare import Batches, required, single_file, tensor, to_batch
+from shardwell.datasets.numpyro.declare import Batches, cite, required, single_file, tensor, to_batch
 from shardwell.datasets.numpyro.text import read_matrix
 from shardwell.datasets.numpyro.upstream import HOMEPAGE, NO_LICENSE, UCI_LICENSE
 from shardwell.errors import CorruptFile, DataError
@@ -79,7 +79,7 @@ covtype = single_file(
     About(
         description="54 cartographic features of forest plots in Colorado, and their cover type from 1 to 7.",
         homepage="https://archive.ics.uci.edu/dataset/31/covertype",
-        citation="Blackard (1998). Covertype. UCI Machine Learning Repository.",
+        citation=cite("Blackard, Jock", "Covertype", 1998),
         license=UCI_LICENSE,
         supervised_keys=("features", "cover_type"),
     ),

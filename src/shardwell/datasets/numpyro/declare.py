@@ -38,12 +38,18 @@ def single_file(
     return partial(only_config, dataset)
 
 
+def cite(authors: str, title: str, year: int) -> str:
+    key = f"{authors.partition(',')[0].lower()}{year}"
+    return f"@misc{{{key},\n  author = {{{authors}}},\n  title = {{{title}}},\n  year = {{{year}}}\n}}"
+
+
 def required(columns: Mapping[str, pa.DataType]) -> pa.Schema:
     return pa.schema([pa.field(name, type, nullable=False) for name, type in columns.items()])
 
 
 def tensor(item: pa.DataType, *shape: int) -> pa.DataType:
-    return pa.list_(tensor(item, *shape[1:]), shape[0]) if shape else item
+    """Parquet decodes items that cannot be null twice as fast."""
+    return pa.list_(pa.field("item", tensor(item, *shape[1:]), nullable=False), shape[0]) if shape else item
 
 
 def to_batch(schema: pa.Schema, name: str, *arrays: NDArray[Any]) -> pa.RecordBatch:
@@ -68,4 +74,4 @@ def _column(values: NDArray[Any], type: pa.DataType, name: str) -> pa.Array:
         raise DataError(f"{name} holds a value that is no {item}: {error}.") from None
     for size in reversed(shape):
         column = pa.FixedSizeListArray.from_arrays(column, size)
-    return column
+    return column.cast(type)

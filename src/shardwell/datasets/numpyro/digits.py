@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwell.datasets.numpyro.declare import Batches, required, tensor, to_batch
+from shardwell.datasets.numpyro.declare import Batches, cite, required, tensor, to_batch
 from shardwell.datasets.numpyro.upstream import HOMEPAGE, NO_LICENSE, source
 from shardwell.datasets.registry import only_config
 from shardwell.errors import CorruptFile, DataError
@@ -78,8 +78,11 @@ mnist = partial(
             description="Handwritten digits as grey images of 28 by 28 pixels: 60,000 to train on and 10,000 "
             "to test.",
             homepage=HOMEPAGE,
-            citation="LeCun, Bottou, Bengio and Haffner (1998). Gradient-based learning applied to document "
-            "recognition.",
+            citation=cite(
+                "LeCun, Y. and Bottou, L. and Bengio, Y. and Haffner, P.",
+                "Gradient-based learning applied to document recognition",
+                1998,
+            ),
             license=NO_LICENSE,
             supervised_keys=("image", "label"),
         ),

@@ -6,7 +6,7 @@ from collections import deque
 
 import pyarrow as pa
 
-from shardwell.datasets.numpyro.declare import Batches, required, single_file, tensor, to_batch
+from shardwell.datasets.numpyro.declare import Batches, cite, required, single_file, tensor, to_batch
 from shardwell.datasets.numpyro.text import read_matrix
 from shardwell.datasets.numpyro.upstream import UCI_LICENSE
 from shardwell.model.columns import label_column
@@ -50,8 +50,11 @@ higgs = single_file(
         description="Eleven million simulated particle collisions with 28 features each, labelled by whether "
         "they produced Higgs bosons. The last twentieth is the test split, as in NumPyro.",
         homepage="https://archive.ics.uci.edu/dataset/280/higgs",
-        citation="Baldi, Sadowski and Whiteson (2014). Searching for exotic particles in high-energy physics "
-        "with deep learning.",
+        citation=cite(
+            "Baldi, P. and Sadowski, P. and Whiteson, D.",
+            "Searching for exotic particles in high-energy physics with deep learning",
+            2014,
+        ),
         license=UCI_LICENSE,
         supervised_keys=("features", "label"),
     ),

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwell.datasets.numpyro.declare import Batches, required, single_file, tensor, to_batch
+from shardwell.datasets.numpyro.declare import Batches, cite, required, single_file, tensor, to_batch
 from shardwell.datasets.numpyro.upstream import HOMEPAGE, NO_LICENSE
 from shardwell.errors import DataError
 from shardwell.formats.pickles import load_pickle
@@ -19,7 +19,8 @@ from shardwell.model.ledger import Ledger
 _LOWEST_KEY, _KEYS = 21, 88
 """A piano's, in MIDI note numbers."""
 
-_CHORALES = required({"length": pa.int64(), "piano_roll": pa.list_(tensor(pa.uint8(), _KEYS))})
+_CHORD = tensor(pa.uint8(), _KEYS)
+_CHORALES = required({"length": pa.int64(), "piano_roll": pa.list_(_CHORD)})
 _ANGLES = required({"angles": tensor(pa.float32(), 2)})
 
 
@@ -42,7 +43,7 @@ def _read_chorales(file: Input, ledger: Ledger) -> Batches:
                 reason = f"this chorale of {split} is not a list of chords of notes from 21 to 108"
                 ledger.reject(number, reason, file=file.name)
                 continue
-            steps = pa.FixedSizeListArray.from_arrays(roll.ravel(), _KEYS)
+            steps = pa.FixedSizeListArray.from_arrays(roll.ravel(), type=_CHORD)
             columns = [[len(roll)], pa.ListArray.from_arrays([0, len(roll)], steps)]
             yield SplitBatch(split, pa.record_batch(columns, schema=_CHORALES))
 
@@ -65,8 +66,12 @@ jsb_chorales = single_file(
     About(
         description="382 chorales by J. S. Bach as piano rolls: which of the 88 keys sound at each step.",
         homepage=HOMEPAGE,
-        citation="Boulanger-Lewandowski, Bengio and Vincent (2012). Modeling temporal dependencies in "
-        "high-dimensional sequences: application to polyphonic music generation and transcription.",
+        citation=cite(
+            "Boulanger-Lewandowski, N. and Bengio, Y. and Vincent, P.",
+            "Modeling temporal dependencies in high-dimensional sequences: application to polyphonic music "
+            "generation and transcription",
+            2012,
+        ),
         license=NO_LICENSE,
     ),
 )

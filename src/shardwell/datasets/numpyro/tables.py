@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwell.datasets.numpyro.declare import Batches, required, single_file, tensor, to_batch
+from shardwell.datasets.numpyro.declare import Batches, cite, required, single_file, tensor, to_batch
 from shardwell.datasets.numpyro.text import read_matrix
 from shardwell.datasets.numpyro.upstream import HOMEPAGE, NO_LICENSE
 from shardwell.errors import DataError
@@ -38,7 +38,11 @@ baseball = single_file(
         description="Hits of 18 baseball players in 1970: in their first 45 at-bats (train), and over the "
         "whole season (test).",
         homepage=HOMEPAGE,
-        citation="Efron and Morris (1975). Data analysis using Stein's estimator and its generalizations.",
+        citation=cite(
+            "Efron, Bradley and Morris, Carl",
+            "Data analysis using Stein's estimator and its generalizations",
+            1975,
+        ),
         license=NO_LICENSE,
         supervised_keys=("at_bats", "hits"),
     ),
@@ -62,7 +66,11 @@ boston_housing = single_file(
         "thousands of dollars. One feature was built from the share of Black residents, which makes the data "
         "unfit for most uses beyond testing a method.",
         homepage="https://archive.ics.uci.edu/ml/machine-learning-databases/housing/",
-        citation="Harrison and Rubinfeld (1978). Hedonic housing prices and the demand for clean air.",
+        citation=cite(
+            "Harrison, David and Rubinfeld, Daniel",
+            "Hedonic housing prices and the demand for clean air",
+            1978,
+        ),
         license=NO_LICENSE,
         supervised_keys=("features", "value"),
     ),
@@ -151,7 +159,11 @@ ucbadmit = single_file(
         description="Applications and admissions to six graduate departments of UC Berkeley in 1973, "
         "by gender.",
         homepage=HOMEPAGE,
-        citation="Bickel, Hammel and O'Connell (1975). Sex bias in graduate admissions: data from Berkeley.",
+        citation=cite(
+            "Bickel, P. and Hammel, E. and O'Connell, J.",
+            "Sex bias in graduate admissions: data from Berkeley",
+            1975,
+        ),
         license=NO_LICENSE,
     ),
 )

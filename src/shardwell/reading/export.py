@@ -1,0 +1,172 @@
+"""A revision as a plain folder, with a card and info that describe that folder's own files."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shutil
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+
+from msgspec.structs import replace
+
+from shardwell.errors import StoreError, UsageError
+from shardwell.info.documents import describe
+from shardwell.model.commit import Commit, DataFile
+from shardwell.model.dataset import About, Dataset
+from shardwell.model.secrets import redact
+from shardwell.model.settings import absolute
+from shardwell.reading.copies import link_or_copy, write_jsonl
+from shardwell.reading.revision import Revision
+from shardwell.reading.target import fill, whole_file
+from shardwell.store.shelf import Shelf
+
+_LAYOUTS = {"mindrecord": "shardwell.datasets.criteo.export:export_criteo"}
+"""Formats whose readers look for files of fixed names, each with the function that lays them out."""
+
+_DOWNLOADS = 8
+
+
+@dataclass(frozen=True)
+class Export:
+    directory: Path
+    file_format: str
+    changed: bool
+    """False when the folder already held this export."""
+
+
+def export_revision(shelf: Shelf, commit: Commit, directory: str, file_format: str | None = None) -> Export:
+    file_format = file_format or commit.file_format
+    if commit.file_format != "parquet" and file_format != commit.file_format:
+        raise UsageError(
+            f"{shelf}@{commit.number} holds {commit.file_format}, which is exported only as it is. Leave out "
+            "--format, or sync it with --set format=parquet and export that."
+        )
+    target = _target(directory, shelf)
+    identity = f"{shelf}\n{commit.directory}\n{commit.number}\n{file_format}"
+    try:
+        write = partial(_write, shelf, commit, file_format)
+        changed = fill(target, hashlib.sha256(identity.encode()).hexdigest()[:16], write)
+    except OSError as error:
+        raise StoreError(
+            f"Cannot export to {target}: {error.strerror or error}. Mend that, then run the export again."
+        ) from error
+    return Export(target, file_format, changed)
+
+
+def _target(directory: str, shelf: Shelf) -> Path:
+    location = absolute(directory)
+    if not directory or "://" in location:
+        raise UsageError(f"An export goes to a local folder, and {redact(directory)!r} is none.")
+    if shelf.files.is_local and Path(location).resolve().is_relative_to(Path(shelf.store).resolve()):
+        raise UsageError(f"{location} is inside the store. Export to a folder outside it.")
+    return Path(location)
+
+
+def _write(shelf: Shelf, commit: Commit, file_format: str, folder: Path) -> None:
+    revision, files = Revision(shelf, commit), shelf.data_files(commit)
+    if file_format in _LAYOUTS:
+        exported = _lay_out(resolve_name(_LAYOUTS[file_format]), shelf, files, folder)
+    else:
+        exported = _write_tables(revision, shelf, files, file_format, folder)
+    size = sum(file.size for file in exported if file.kind == "data")
+    documents = describe(
+        dataset=_dataset(revision),
+        config=shelf.config,
+        schema=revision.schema,
+        commit=replace(commit, file_format=file_format, size=size),
+        files=exported,
+        download_size=revision.info.download_size,
+        statistics=shelf.document(commit, "statistics.bin") if "statistics.bin" in commit.documents else None,
+        prefix="",
+    )
+    for name, data in documents.items():
+        with whole_file(folder / name) as temporary:
+            temporary.write_bytes(data)
+
+
+def _write_tables(
+    revision: Revision, shelf: Shelf, files: Sequence[DataFile], file_format: str, folder: Path
+) -> list[DataFile]:
+    def place(file: DataFile, name: str) -> DataFile:
+        path = folder / name
+        if not path.exists():
+            if file.kind == "data" and file_format == "jsonl":
+                write_jsonl(shelf, revision.schema, file, path)
+            else:
+                link_or_copy(shelf, file, path)
+        return replace(file, path=name, size=path.stat().st_size)
+
+    chosen = _without_empty(files)
+    if shelf.files.is_local:
+        return list(map(place, chosen, _names(chosen, file_format)))
+    with ThreadPoolExecutor(_DOWNLOADS) as pool:
+        return list(pool.map(place, chosen, _names(chosen, file_format)))
+
+
+def _without_empty(files: Sequence[DataFile]) -> list[DataFile]:
+    """Many readers fail on a file with no rows. A split that has none at all keeps one."""
+    filled = {file.split for file in files if file.rows}
+    spare = {file.split: file for file in files if file.kind == "data" and file.split not in filled}
+    return [file for file in files if file.rows or file.kind != "data"] + list(spare.values())
+
+
+def _names(files: Sequence[DataFile], file_format: str) -> list[str]:
+    totals, seen = Counter(file.split for file in files if file.kind == "data"), Counter[str]()
+    names: list[str] = []
+    assets = Counter(_asset_name(file) for file in files if file.kind != "data")
+    for file in files:
+        if file.kind == "data":
+            total = f"{totals[file.split]:05}"
+            names.append(f"data/{file.split}-{seen[file.split]:0{len(total)}}-of-{total}.{file_format}")
+            seen[file.split] += 1
+        else:
+            names.append(f"assets/{_asset_name(file) if assets[_asset_name(file)] == 1 else file.path}")
+    return names
+
+
+def _asset_name(file: DataFile) -> str:
+    """Without the hash that it has in the store."""
+    return re.sub(r"-[0-9a-f]{16}(?=\.|$)", "", Path(file.path).name)
+
+
+def _lay_out(
+    layout: Callable[..., None], shelf: Shelf, files: Sequence[DataFile], folder: Path
+) -> list[DataFile]:
+    placed: dict[Path, DataFile] = {}
+
+    def copy(file: DataFile, path: Path) -> None:
+        placed[path] = file
+        link_or_copy(shelf, file, path)
+
+    # A layout expects an empty folder, not what a killed export left.
+    shutil.rmtree(folder)
+    folder.mkdir()
+    layout([(file, partial(copy, file)) for file in files], folder)
+    return [
+        replace(file, path=path.relative_to(folder).as_posix())
+        for path, file in placed.items()
+        if path.exists()
+    ]
+
+
+def _dataset(revision: Revision) -> Dataset:
+    """The dataset as the revision records it. Its code may have changed since, or not be installed."""
+    info = revision.info
+    about = About(
+        version=info.version,
+        description=info.description,
+        config_description=info.config_description,
+        homepage=info.homepage,
+        citation=info.citation,
+        license=info.redistribution_info.license,
+        supervised_keys=info.supervised_keys,
+    )
+    return Dataset(
+        name=info.name, about=about, schema=revision.schema, list_shards=lambda _: (), sources=lambda _: {}
+    )
