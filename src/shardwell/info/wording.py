@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -43,6 +44,12 @@ def type_name(feature: Feature, shape: Shape) -> str:
     else:
         base = feature.description or str(feature.dtype)
     return base + (f"[{', '.join('*' if size is None else str(size) for size in shape)}]" if shape else "")
+
+
+def unit_of(feature: Feature) -> str | None:
+    """What a date or timestamp counts, from the Arrow type in its description."""
+    found = re.match(r"(?:timestamp|date32|date64)\[(day|s|ms|us|ns)\b", feature.description)
+    return found[1].replace("day", "D") if found else None
 
 
 def funnel(commit: Commit) -> list[tuple[str, int]]:

@@ -72,6 +72,18 @@ class Profile:
         return self.leaf.kind in ("string", "bytes")
 
     @property
+    def is_free_text(self) -> bool:
+        return self.is_string and _is_free_text(self.leaf, self.moments)
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether its top values say more than a histogram would."""
+        if self.leaf.kind == "bool" or self.leaf.labels:
+            return bool(self.top)
+        repeats = next(iter(self.top.values()), 0) > max(1, self.undercount)
+        return repeats and (self.is_string or (not self.leaf.unit and (self.distinct or 0) <= 5))
+
+    @property
     def blank_share(self) -> float:
         """The share that is null; outside lists, also NaN or the empty string."""
         blank = 0 if self.leaf.shape else self.moments.zeros if self.is_string else self.moments.nans
@@ -122,6 +134,12 @@ def _profile(leaf: Leaf, column: Column) -> Profile:
     )
 
 
+def _is_free_text(leaf: Leaf, lengths: Moments) -> bool:
+    # The total is a whole number, so rounding in the merges cannot tip the answer.
+    long = round(lengths.mean * lengths.count) > FREE_TEXT_BYTES * lengths.count
+    return long or not leaf.keeps_values
+
+
 def _distribution(numbers: Sketch) -> Distribution | None:
     if not numbers.moments.count:
         return None
@@ -132,7 +150,7 @@ def _distribution(numbers: Sketch) -> Distribution | None:
 
 def _top(leaf: Leaf, column: Column, counted: Sketch, moments: Moments) -> dict[str, int]:
     if column.hashes:
-        if not leaf.keeps_values or moments.mean > FREE_TEXT_BYTES + 1e-9:
+        if _is_free_text(leaf, moments):
             return {}
         pairs = zip(counted.values.tolist(), counted.counts.tolist(), strict=True)
         spelled = [(column.spellings[key], count) for key, count in pairs if key in column.spellings]

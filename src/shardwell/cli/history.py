@@ -1,0 +1,176 @@
+"""`info`, `log`, `diff` and `report`."""
+
+from __future__ import annotations
+
+import argparse
+import textwrap
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from shardwell.cli.output import Output, table
+from shardwell.errors import UsageError
+from shardwell.info import splits
+from shardwell.info.dataset_info import DatasetInfo
+from shardwell.info.features import flattened
+from shardwell.info.figures import Figures, figures_of
+from shardwell.info.wording import facts, number, percent, recipe_flags, type_name, unit_of
+from shardwell.model.commit import Commit
+from shardwell.model.text import one_line, plural, size
+from shardwell.reading.refs import find_commit, find_shelf
+from shardwell.reading.revision import Revision
+
+_MOST_FEATURES = 14
+_MOST_LINES = 10
+
+
+def info(args: argparse.Namespace) -> Output:
+    shelf, commit = find_commit(args.ref, args.store)
+    found = Revision(shelf, commit).info
+    if args.json:
+        return Output(msgspec.json.decode(found.as_json))
+    counts = ((name, count) for name, count in msgspec.structs.asdict(commit.rows).items() if count)
+    lines = {
+        "version": f"{found.version}, published {_time(commit)}",
+        "rows": ", ".join(f"{count:,} {name}" for name, count in counts) or "none",
+        "shards": f"{commit.shards:,}"
+        + (f", and {len(commit.failures):,} failed" if commit.failures else ""),
+        "size": f"{size(found.dataset_size)} of {commit.file_format}, from {size(found.download_size)} upstream",
+        "recipe": " ".join(recipe_flags(commit.tracking.recipe)),
+        "supervised": " → ".join(found.supervised_keys or ()),
+        "homepage": found.homepage,
+        "license": one_line(found.redistribution_info.license, 96),
+        "facts": one_line(", ".join(f"{key} {value}" for key, value in facts(commit.metadata)), 96),
+    }
+    sizes = [(name, it.num_examples, it.num_shards, size(it.num_bytes)) for name, it in found.splits.items()]
+    ref = f"{shelf}@{commit.number}"
+    parts = [
+        "\n".join([ref, *textwrap.wrap(one_line(found.description, 400), 100)]),
+        table((key, value) for key, value in lines.items() if value),
+        _some(sizes, ["split", "rows", "files", "size"], _MOST_LINES),
+        _features(found, ref),
+    ]
+    return Output(None, "\n\n".join(parts))
+
+
+def log(args: argparse.Namespace) -> Output:
+    """Newest first. With `@n`, from that revision back, even if it has been freed."""
+    name, at, last = args.ref.partition("@")
+    shelf = find_shelf(name, args.store)
+    numbers = shelf.numbers()
+    if at:
+        if not (last.isascii() and last.isdigit() and int(last) in numbers):
+            raise UsageError(f"{shelf} has no revision {last!r}. Its newest is {shelf}@{numbers[-1]}.")
+        numbers = numbers[: numbers.index(int(last)) + 1]
+    pinned, entries, rows = shelf.pinned(), [], []
+    for commit in map(shelf.commit, reversed(numbers)):
+        entry: dict[str, Any] = {"ref": f"{shelf}@{commit.number}"}
+        for key in ("number", "created", "shards", "size", "rows", "changes", "rollback_of"):
+            entry[key] = msgspec.to_builtins(getattr(commit, key))
+        entry |= {
+            "failed": len(commit.failures),
+            "pinned": commit.number in pinned,
+            "freed": not shelf.holds(commit),
+        }
+        entries.append(entry)
+        notes = [
+            *(
+                f"{count:,} {how}"
+                for how, count in (entry["changes"] | {"failed": entry["failed"]}).items()
+                if count
+            ),
+            *([f"rollback to @{commit.rollback_of}"] if commit.rollback_of else []),
+            *(mark for mark in ("pinned", "freed") if entry[mark]),
+        ]
+        rows.append(
+            (
+                entry["ref"],
+                _time(commit),
+                commit.rows.kept,
+                size(commit.size),
+                commit.shards,
+                ", ".join(notes),
+            )
+        )
+    return Output(entries, table(rows, ["revision", "published", "rows", "size", "shards", ""]))
+
+
+def diff(args: argparse.Namespace) -> Output:
+    from shardwell.report.contents import load
+    from shardwell.report.diff import change_lines, compare, shard_changes, total_lines
+
+    old, new = (load(*find_commit(ref, args.store)) for ref in (args.old, args.new))
+    found, shards = compare(old, new), msgspec.structs.asdict(shard_changes(old, new))
+    value = msgspec.to_builtins(found) | {"shards": shards}
+    moved = [(it.feature, it.split, it.description) for it in found.features]
+    sections = {
+        **{f"{plural(len(ids), 'shard')} {how}": [(id,) for id in ids] for how, ids in shards.items()},
+        "Schema": [(name, before, "→", after) for name, before, after in change_lines(found.schema)],
+        "Info": [(name, before, "→", after) for name, before, after in change_lines(found.info)],
+        "Features that moved": moved,
+    }
+    parts = [f"{title}\n{_some(rows, [], _MOST_LINES, '  ')}" for title, rows in sections.items() if rows]
+    if not parts and found.old.rows == found.new.rows:
+        return Output(value, f"{old.ref} and {new.ref} do not differ.")
+    quiet = [] if moved else ["No feature's distribution or missing rate has moved."]
+    return Output(value, "\n\n".join([table(total_lines(found), ["", old.ref, new.ref, ""]), *parts, *quiet]))
+
+
+def report(args: argparse.Namespace) -> Output:
+    from shardwell.report.page import report_html
+
+    shelf, commit = find_commit(args.ref, args.store)
+    name = f"{shelf.name}-{shelf.config}-{commit.number}.html"
+    if "://" in str(args.output):
+        raise UsageError(f"--output takes a local file or folder, not the URL {args.output}.")
+    path = Path(args.output or name).expanduser().resolve()
+    if path.is_dir() or str(args.output).endswith("/"):
+        path /= name
+    page = report_html(shelf, commit).encode()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(page)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from None
+    return Output({"ref": f"{shelf}@{commit.number}", "path": str(path)}, str(path))
+
+
+def _features(found: DatasetInfo, ref: str) -> str:
+    """Of the first split."""
+    split = next(iter(found.splits.values()), None)
+    figures = figures_of(splits.as_json(split).get("statistics", {})) if split else {}
+    features = list(flattened(found.features)) if found.features else []
+    rows = []
+    for name, feature, shape in features[:_MOST_FEATURES]:
+        one = figures.get(name)
+        missing = percent(one.missing / (one.present + one.missing)) if one and one.missing else ""
+        values = _values(one, unit_of(feature)) if one else ""
+        rows.append((one_line(name, 40), type_name(feature, shape), missing, values))
+    of_split = f"values in {split.name}" if split and len(found.splits) > 1 else "values"
+    text = table(rows, ["feature", "type", "null", of_split])
+    more = len(features) - len(rows)
+    return text + (f"\nand {more:,} more: `shardwell report {ref}` draws them all" if more else "")
+
+
+def _values(figures: Figures, unit: str | None) -> str:
+    distinct = f"{'' if figures.exact else '≈'}{figures.distinct:,} distinct" if figures.distinct else ""
+    top, total = figures.top, sum(figures.top.values())
+    if top and len(top) == figures.distinct and len(top) <= 2 and not unit:
+        return ", ".join(
+            f"{one_line(value, 20) or '(empty)'} {percent(n / total)}" for value, n in top.items()
+        )
+    if figures.numbers:
+        low, mean, high = (number(value, unit) for value in figures.numbers)
+        return f"{low} to {high}" + ("" if unit else f", mean {mean}")
+    return f"{distinct}, {size(figures.length)} on average" if figures.length else distinct
+
+
+def _some(rows: list[Any], header: list[str], most: int, indent: str = "") -> str:
+    more = f"\n{indent}and {len(rows) - most:,} more, which --json lists" if len(rows) > most else ""
+    return table(islice(rows, most), header, indent) + more
+
+
+def _time(commit: Commit) -> str:
+    return commit.created[:16].replace("T", " ") + " UTC"

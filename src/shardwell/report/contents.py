@@ -1,0 +1,51 @@
+"""What a revision's folder says about its rows, loaded once for a comparison, a report or an artifact."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from shardwell.errors import StoreError
+from shardwell.info.dataset_info import DatasetInfo
+from shardwell.info.features import flattened
+from shardwell.info.statistics.profile import SplitProfile, profiles
+from shardwell.info.wording import type_name
+from shardwell.model.commit import Commit
+from shardwell.reading.revision import Revision
+from shardwell.store.shelf import Shelf
+
+_STATISTICS = "statistics.bin"
+
+
+@dataclass(frozen=True)
+class Contents:
+    shelf: Shelf
+    commit: Commit
+    info: DatasetInfo
+    schema: pa.Schema
+    splits: dict[str, SplitProfile]
+    """In the order of the info. A split with no rows may be absent."""
+
+    @property
+    def ref(self) -> str:
+        return f"{self.shelf}@{self.commit.number}"
+
+    @property
+    def types(self) -> dict[str, str]:
+        """By the name of each feature that has no fields."""
+        found = flattened(self.info.features) if self.info.features else ()
+        return {name: type_name(feature, shape) for name, feature, shape in found}
+
+
+def load(shelf: Shelf, commit: Commit) -> Contents:
+    revision = Revision(shelf, commit)
+    try:
+        schema = revision.schema
+    except (pa.ArrowException, OSError):
+        raise StoreError(
+            f"The schema of {shelf}@{commit.number} is damaged. `shardwell refresh {shelf}` builds it again."
+        ) from None
+    info = revision.info
+    found = profiles(shelf.document(commit, _STATISTICS), schema) if _STATISTICS in commit.documents else {}
+    return Contents(shelf, commit, info, schema, {name: found[name] for name in info.splits if name in found})

@@ -1,0 +1,154 @@
+"""The differences between two revisions."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from shardwell.errors import StoreError
+from shardwell.info.wording import facts, recipe_flags
+from shardwell.model.receipt import Rows
+from shardwell.model.text import one_line, size
+from shardwell.report.contents import Contents, load
+from shardwell.report.shifts import Shift, shifts
+from shardwell.store import manifest
+
+
+class Change(Struct, frozen=True):
+    """Of a split's rows, a column's type or a fact. None is for what a revision does not have."""
+
+    name: str
+    old: int | str | None
+    new: int | str | None
+
+
+class Totals(Struct, frozen=True):
+    ref: str
+    shards: int
+    size: int
+    rows: Rows
+
+
+class ShardChanges(Struct, frozen=True):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+
+
+class Diff(Struct, frozen=True):
+    """With the shards, this is what `diff --json` prints."""
+
+    old: Totals
+    new: Totals
+    splits: list[Change]
+    schema: list[Change]
+    features: list[Shift]
+    """The largest move first."""
+    info: list[Change]
+
+
+def compare(old: Contents, new: Contents) -> Diff:
+    before = {(split, it.leaf.path): it for split, profile in old.splits.items() for it in profile.features}
+    moved = [
+        shift
+        for split, profile in new.splits.items()
+        for feature in profile.features
+        if (split, feature.leaf.path) in before
+        for shift in shifts(split, before[split, feature.leaf.path], feature)
+    ]
+    return Diff(
+        _totals(old),
+        _totals(new),
+        _changes(_rows(old), _rows(new)),
+        _changes(_columns(old), _columns(new)),
+        sorted(moved, key=lambda shift: -shift.distance),
+        _changes(_about(old), _about(new)),
+    )
+
+
+def shard_changes(old: Contents, new: Contents) -> ShardChanges:
+    """Apart from `compare`, because it reads both manifests."""
+    tables = (manifest.load(it.shelf, it.commit, ["shard", "content"]) for it in (old, new))
+    return ShardChanges(*(ids.to_pylist() for ids in manifest.difference(*tables)))
+
+
+def previous(contents: Contents) -> Contents | None:
+    """The revision before, unless there is none, or it is freed or damaged."""
+    with suppress(StoreError, FileNotFoundError):
+        commit = contents.shelf.commit(contents.commit.number - 1)
+        if contents.shelf.holds(commit):
+            return load(contents.shelf, commit)
+    return None
+
+
+def total_lines(diff: Diff) -> list[tuple[str, str, str, str]]:
+    """A name, both values and the change: of the rows kept, and of whatever else differs."""
+    old, new = msgspec.structs.asdict(diff.old.rows), msgspec.structs.asdict(diff.new.rows)
+    counts: list[tuple[str, int, int]] = [
+        *((f"rows {name}", old[name], new[name]) for name in new if old[name] != new[name] or name == "kept"),
+        *((f"split {it.name}", int(it.old or 0), int(it.new or 0)) for it in diff.splits),
+    ]
+    if len(diff.splits) == 1 and counts[-1][1:] == (old["kept"], new["kept"]):
+        counts.pop()
+    if diff.old.shards != diff.new.shards:
+        counts.append(("shards", diff.old.shards, diff.new.shards))
+    lines = [(name, f"{a:,}", f"{b:,}", f"{b - a:+,}" + _growth(a, b)) for name, a, b in counts]
+    a, b = diff.old.size, diff.new.size
+    if a != b:
+        lines.append(("size", size(a), size(b), "+-"[b < a] + size(abs(b - a)) + _growth(a, b)))
+    return lines
+
+
+def change_lines(changes: list[Change]) -> list[tuple[str, str, str]]:
+    """Two long texts are shown from a little before their first difference."""
+    lines = []
+    for change in changes:
+        old, new = str(change.old or "none"), str(change.new or "none")
+        same = len(os.path.commonprefix([old, new]))  # noqa: RUF071
+        if same > 40:
+            old, new = f"…{old[same - 15 :]}", f"…{new[same - 15 :]}"
+        lines.append((change.name, one_line(old, 60), one_line(new, 60)))
+    return lines
+
+
+def _growth(old: int, new: int) -> str:
+    return f" ({(new - old) / old:+.1%})" if old and old != new else ""
+
+
+def _totals(contents: Contents) -> Totals:
+    return Totals(contents.ref, contents.commit.shards, contents.commit.size, contents.commit.rows)
+
+
+def _changes(old: dict[str, int | str], new: dict[str, int | str]) -> list[Change]:
+    return [Change(key, old.get(key), new.get(key)) for key in {**old, **new} if old.get(key) != new.get(key)]
+
+
+def _rows(contents: Contents) -> dict[str, int | str]:
+    return {name: split.num_examples for name, split in contents.info.splits.items()}
+
+
+def _columns(contents: Contents) -> dict[str, int | str]:
+    required = {field.name for field in contents.schema if not field.nullable}
+    return {name: f"{type}, required" if name in required else type for name, type in contents.types.items()}
+
+
+def _about(contents: Contents) -> dict[str, int | str]:
+    info, commit = contents.info, contents.commit
+    labels = {name: feature.names for name, feature in (info.features.items() if info.features else ())}
+    about = {
+        "version": info.version,
+        "description": info.description,
+        "config description": info.config_description,
+        "homepage": info.homepage,
+        "citation": info.citation,
+        "license": info.redistribution_info.license,
+        "supervised keys": ", ".join(info.supervised_keys or ()),
+        "recipe": " ".join(recipe_flags(commit.tracking.recipe)),
+        "file format": commit.file_format,
+        **{f"labels of {name}": ", ".join(names) for name, names in labels.items() if names},
+        **{f"metadata {key}": value for key, value in facts(commit.metadata, 10_000)},
+    }
+    return {key: value for key, value in about.items() if value}

@@ -1,0 +1,104 @@
+"""The report: one HTML page that has no script and loads nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from shardwell.errors import ShardwellError
+from shardwell.info.markup import web_address
+from shardwell.info.wording import facts, funnel, percent, recipe_flags
+from shardwell.model.commit import Commit
+from shardwell.model.secrets import redact
+from shardwell.model.text import plural, printable, size
+from shardwell.report.charts import Chart, chart_of
+from shardwell.report.contents import Contents, load
+from shardwell.report.diff import change_lines, compare, previous, shard_changes, total_lines
+from shardwell.report.samples import sample_columns, sample_rejects
+from shardwell.store.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class Step:
+    """A bar of the funnel. It starts where the rows that are left end."""
+
+    name: str
+    rows: int
+    share: float
+    start: float
+    kind: str
+
+
+def report_html(shelf: Shelf, commit: Commit) -> str:
+    contents = load(shelf, commit)
+    try:
+        samples, no_samples = sample_columns(contents), "This revision has no rows."
+    except ShardwellError as error:
+        samples, no_samples = {}, redact(str(error).replace(f"{shelf.store}/", ""))
+    template = _environment().get_template("report.html.j2")
+    return template.render(
+        ref=contents.ref,
+        commit=commit,
+        info=contents.info,
+        homepage=web_address(contents.info.homepage),
+        recipe=" ".join(recipe_flags(commit.tracking.recipe)),
+        facts=facts(commit.metadata, 400),
+        columns=len(contents.schema),
+        splits=[
+            (name, f"{it.num_examples:,}", f"{it.num_shards:,}", size(it.num_bytes))
+            for name, it in contents.info.splits.items()
+        ],
+        steps=_steps(commit),
+        charts=_charts(contents),
+        samples=samples,
+        no_samples=no_samples,
+        rejects=sample_rejects(contents),
+        change=_change(contents),
+    )
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("shardwell.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"size": size, "plural": plural, "percent": percent, "grouped": "{:,}".format}
+    return environment
+
+
+def _steps(commit: Commit) -> list[Step]:
+    read = left = commit.rows.read
+    whole = max(1, read)
+    steps = [Step("read", read, read / whole, 0, "read")]
+    for name, rows in funnel(commit):
+        left -= rows
+        steps.append(Step(name, rows, rows / whole, left / whole, name.partition(":")[0]))
+    return [*steps, Step("kept", commit.rows.kept, commit.rows.kept / whole, 0, "kept")]
+
+
+def _charts(contents: Contents) -> dict[str, list[Chart]]:
+    types = contents.types
+    return {
+        name: [chart_of(it, types.get(it.leaf.name, "")) for it in split.features if not it.leaf.children]
+        for name, split in contents.splits.items()
+    }
+
+
+def _change(contents: Contents) -> dict[str, Any] | None:
+    old = previous(contents)
+    if old is None:
+        return None
+    diff, shards = compare(old, contents), shard_changes(old, contents)
+    return {
+        "totals": total_lines(diff),
+        "schema": change_lines(diff.schema),
+        "info": change_lines(diff.info),
+        "features": [(it.feature, it.split, it.description) for it in diff.features],
+        "shards": {"added": shards.added, "changed": shards.changed, "removed": shards.removed},
+    }

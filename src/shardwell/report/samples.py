@@ -1,0 +1,114 @@
+"""A few kept rows and a few rejected lines, cut to a size that a page can show."""
+
+from __future__ import annotations
+
+import base64
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from shardwell.errors import ShardwellError
+from shardwell.info.statistics.leaves import Leaf, leaves_of
+from shardwell.model.text import printable
+from shardwell.reading.head import first_rows
+from shardwell.reading.revision import Revision
+from shardwell.report.contents import Contents
+from shardwell.store import manifest
+
+_ROWS = 4
+_CHARACTERS = 280
+_REJECTS = 10
+_REJECTS_A_FILE = 3
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str | None
+    picture: str = ""
+    """A data URL."""
+
+
+class Reject(msgspec.Struct, frozen=True):
+    shard: str = ""
+    file: str = ""
+    line: int = 0
+    reason: str = ""
+    text: str = ""
+
+
+def sample_columns(contents: Contents) -> dict[str, list[Cell]]:
+    """The first rows, column by column."""
+    rows = first_rows(Revision(contents.shelf, contents.commit), _ROWS, None, None)
+    leaves = leaves_of(contents.schema) if rows else ()
+    return {leaf.name: [_cell(leaf, row.get(leaf.name)) for row in rows] for leaf in leaves}
+
+
+def sample_rejects(contents: Contents) -> list[Reject]:
+    """From several shards, where several have some."""
+    if not contents.commit.rows.rejected:
+        return []
+    files = manifest.outputs(manifest.load(contents.shelf, contents.commit, ["shard", "outputs"]), "rejects")
+    return list(islice(_rejects(contents, files["path"][:_REJECTS].to_pylist()), _REJECTS))
+
+
+def clipped(text: str) -> str:
+    return printable(text[:_CHARACTERS]) + "…" * (len(text) > _CHARACTERS)
+
+
+def _rejects(contents: Contents, paths: list[str]) -> Iterator[Reject]:
+    for path in paths:
+        # `verify` is what reports a damaged file. The page is still worth having.
+        with (
+            suppress(FileNotFoundError, ValueError, ShardwellError),
+            contents.shelf.files.open(path) as lines,
+        ):
+            for line in islice(lines, max(_REJECTS_A_FILE, _REJECTS // len(paths))):
+                reject = msgspec.json.decode(line, type=Reject)
+                yield msgspec.structs.replace(reject, text=clipped(reject.text))
+
+
+def _cell(leaf: Leaf, value: Any) -> Cell:
+    if value is None:
+        return Cell(None)
+    if _is_picture(leaf):
+        with suppress(TypeError, ValueError):  # A null among its pixels.
+            return Cell("", _png(np.array(value, np.float64)))
+    labels = leaf.labels
+    if labels and type(value) is int and 0 <= value < len(labels) and labels[value] != str(value):
+        return Cell(clipped(f"{value} ({labels[value]})"))
+    return Cell(clipped(value if isinstance(value, str) else _text(value, leaf.type == pa.float32())))
+
+
+def _text(value: Any, single: bool) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_text(item, single) for item in value[:_CHARACTERS])}]"
+    if isinstance(value, float):
+        return (str(np.float32(value)) if single else repr(value)).removesuffix(".0")
+    return msgspec.json.encode(value, enc_hook=str).decode()
+
+
+def _is_picture(leaf: Leaf) -> bool:
+    sides = len(leaf.shape) == 2 and all(size and 8 <= size <= 256 for size in leaf.shape)
+    return sides and leaf.kind in ("int", "float")
+
+
+def _png(pixels: Any) -> str:
+    """In grey, from the array's least value to its greatest."""
+    with np.errstate(all="ignore"):
+        grey = np.nan_to_num((pixels - pixels.min()) / np.ptp(pixels) * 255).astype(np.uint8)
+    height, width = grey.shape
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0),
+        b"IDAT" + zlib.compress(np.pad(grey, ((0, 0), (1, 0))).tobytes()),
+        b"IEND",
+    )
+    body = b"".join(struct.pack(">I", len(it) - 4) + it + struct.pack(">I", zlib.crc32(it)) for it in chunks)
+    return "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + body).decode()

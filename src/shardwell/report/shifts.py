@@ -1,0 +1,85 @@
+"""Whether a feature's values have moved between two revisions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from shardwell.info.statistics.profile import Distribution, Profile
+from shardwell.info.wording import number, percent
+from shardwell.model.text import one_line
+
+LARGE = 0.1
+"""The least distance between two distributions that is reported. The sketches' errors add up to less."""
+_LEAST_MISSING = 0.01
+_CHANCE = 1.63
+"""Kolmogorov's factor: two samples of one distribution are further apart once in a hundred times."""
+
+
+class Shift(Struct, frozen=True):
+    split: str
+    feature: str
+    kind: Literal["missing", "distribution", "length", "value"]
+    distance: float
+    """From 0 to 1."""
+    description: str
+
+
+def shifts(split: str, old: Profile, new: Profile) -> Iterator[Shift]:
+    name = new.leaf.name
+    before, after = old.present + old.missing, new.present + new.missing
+    if before and after:
+        gap, mean = abs(new.blank_share - old.blank_share), (new.blank_share + old.blank_share) / 2
+        by_chance = 2 * _CHANCE * math.sqrt(mean * (1 - mean) * (1 / before + 1 / after))
+        if gap >= max(_LEAST_MISSING, min(LARGE, by_chance)):
+            text = f"missing {percent(old.blank_share)} → {percent(new.blank_share)}"
+            yield Shift(split, name, "missing", gap, text)
+    if not (old.distribution and new.distribution) or old.leaf.kind != new.leaf.kind:
+        return
+    least = max(LARGE, _CHANCE * math.sqrt(1 / old.moments.count + 1 / new.moments.count))
+    named = new.is_string or new.leaf.kind == "bool" or bool(new.leaf.labels)
+    value, old_share, new_share = _most_moved(old, new) if named else ("", 0.0, 0.0)
+    if (gap := abs(new_share - old_share)) >= least:
+        text = f'"{one_line(value, 40)}" {percent(old_share)} → {percent(new_share)}'
+        yield Shift(split, name, "value", gap, text)
+    elif (gap := _distance(old.distribution, new.distribution)) >= least:
+        text = _movement(old.distribution, new.distribution, old.leaf.unit, new.leaf.unit)
+        if new.is_string:
+            yield Shift(split, name, "length", gap, f"length in bytes, {text}")
+        else:
+            yield Shift(split, name, "distribution", gap, text)
+
+
+def _distance(old: Distribution, new: Distribution) -> float:
+    """Kolmogorov-Smirnov: the widest gap between the shares that lie below any one value."""
+    limits = np.concatenate([old.points, new.points])
+    return float(np.abs(old.below(limits) / old.moments.count - new.below(limits) / new.moments.count).max())
+
+
+def _most_moved(old: Profile, new: Profile) -> tuple[str, float, float]:
+    """The value whose share has changed most, with both shares."""
+    # No top values mean that none is frequent, unless the column is free text.
+    if old.is_free_text or new.is_free_text:
+        return "", 0.0, 0.0
+    shares = [
+        (value, old.top.get(value, 0) / old.moments.count, new.top.get(value, 0) / new.moments.count)
+        for value in {**new.top, **old.top}
+    ]
+    return max(shares, key=lambda it: round(abs(it[2] - it[1]), 9), default=("", 0.0, 0.0))
+
+
+def _movement(old: Distribution, new: Distribution, old_unit: str | None, new_unit: str | None) -> str:
+    """The first figure in which the move shows."""
+    figures = (
+        ("median", old.quantiles([0.5])[0], new.quantiles([0.5])[0]),
+        ("mean", old.moments.mean, new.moments.mean),
+    )
+    for name, before, after in figures:
+        if abs(after - before) > min(old.moments.deviation, new.moments.deviation) / 10:
+            texts = number(before, old_unit), number(after, new_unit)
+            return f"{name} {' → '.join(texts) if texts[0] != texts[1] else f'{before!r} → {after!r}'}"
+    return f"deviation {number(old.moments.deviation)} → {number(new.moments.deviation)}"
