@@ -99,7 +99,7 @@ def _named_roles(header: list[str], rows: list[list[str]], name: str, labelled: 
     names = [re.sub(r"[\W_]+", "", field.lower()) for field in header]
     integers, categories = _numbered(names, _INTEGER), _numbered(names, _CATEGORY)
     labels = [at for at, text in enumerate(names) if _LABEL.fullmatch(text)]
-    if not integers and not categories:
+    if not integers and len(categories) != CATEGORIES:
         # Names that say nothing: go by position.
         skipped = int(bool(_ROW_NUMBER.fullmatch(names[0])))
         return (IGNORED,) * skipped + _plain_roles(
@@ -141,21 +141,21 @@ def _plain_roles(rows: list[list[str]], name: str, labelled: bool) -> tuple[int,
     width = _usual_width(rows)
     rows = [row for row in rows if len(row) == width]
     roles = tuple(range(0 if labelled else 1, 1 + FIELDS))
+    firsts = [row[0] for row in rows]
+    numbered = all(first.isdecimal() for first in firsts) and len(set(firsts)) == len(rows) > 9
+    if labelled and width - numbered == FIELDS:
+        raise NotCriteo(
+            f"{name} has no label, like test.txt: a line has only {FIELDS} features. Give --mirror the "
+            "training file or its folder."
+        )
     if width == len(roles):
         return roles
     if width == len(roles) + 1:
         # One field too many: a row's number before the rest, or a separator after it.
-        firsts = [row[0] for row in rows]
-        numbered = all(first.isdecimal() for first in firsts) and len(set(firsts)) == len(rows) > 2
         if numbered or (not labelled and set(firsts) <= {"0", "1"} and _are_numbers(rows, NUMBERS - 1)):
             return (IGNORED, *roles)
         if not any(row[-1] for row in rows):
             return (*roles, IGNORED)
-    if labelled and width == FIELDS:
-        raise NotCriteo(
-            f"{name} has {width} fields a line, so it has no label, like test.txt. Give --mirror the "
-            "training file or its folder."
-        )
     raise NotCriteo(
         f"{name} has {width} fields a line, and a row is {_EXPECTED}. Add a header that names them: "
         "label, I1 to I13, C1 to C26."

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import NUMBERS
 from shardwell.datasets.criteo.layout import NUMBER, Layout, split_fields
-from shardwell.model.text import one_line
+from shardwell.model.text import one_line, plural
 
 LONGEST_LINE = 1 << 16
 PADDING = 16
@@ -68,7 +68,7 @@ def parse_line(line: bytes, layout: Layout) -> Row | str | None:
     if not any(fields) or tuple(fields) == layout.header:
         return None
     if len(fields) != len(layout.roles):
-        return f"{len(fields)} fields instead of {len(layout.roles)}"
+        return f"{plural(len(fields), 'field')} instead of {len(layout.roles)}"
     numbers = []
     for role, place in enumerate(layout.places[:NUMBERS]):
         field = "" if place is None else fields[place]

@@ -27,7 +27,6 @@ def dump_counts(file: BinaryIO, columns: Iterable[tuple[str, Iterable[tuple[str,
         out.name("collections", "defaultdict")
         out.name("builtins", "int")
         out.frame += pickle.TUPLE1 + out.memoize()
-        out.boundary()
         out.frame += pickle.REDUCE + out.memoize()
         items = iter(counts)
         while batch := list(itertools.islice(items, _BATCH)):
@@ -36,9 +35,7 @@ def dump_counts(file: BinaryIO, columns: Iterable[tuple[str, Iterable[tuple[str,
                 out.text(value)
                 out.count(count)
             out.frame += pickle.SETITEMS if len(batch) > 1 else pickle.SETITEM
-        out.boundary()
     out.frame += pickle.SETITEMS
-    out.boundary()
     out.frame += pickle.STOP
     out.flush()
 
@@ -57,6 +54,7 @@ class _Pickler:
         return pickle.MEMOIZE
 
     def text(self, value: str) -> None:
+        self._begin()
         # Python keeps one object for the empty string and for each Latin-1 character, so these recur.
         key = value if len(value) < 2 and value <= "\xff" else None
         if key is not None and self._recall(key):
@@ -66,23 +64,23 @@ class _Pickler:
             self.frame += b"%b%c%b%b" % (pickle.SHORT_BINUNICODE, len(data), data, self.memoize(key))
         else:
             self.frame += pickle.BINUNICODE + len(data).to_bytes(4, "little") + data + self.memoize(key)
-        self.boundary()
 
     def count(self, value: int) -> None:
+        self._begin()
         if value < 256:
             self.frame += b"%b%c" % (pickle.BININT1, value)
         else:
             self.frame += pickle.dumps(value, 2)[2:-1]
 
     def name(self, module: str, name: str) -> None:
+        self._begin()
         if not self._recall((module, name)):
             self.text(module)
             self.text(name)
             self.frame += pickle.STACK_GLOBAL + self.memoize((module, name))
-            self.boundary()
 
-    def boundary(self) -> None:
-        """After an object that is neither a number nor recalled, pickle ends a frame that is full."""
+    def _begin(self) -> None:
+        """Before each object, pickle ends a frame that is full."""
         if len(self.frame) >= _FRAME_BYTES:
             self.flush()
 

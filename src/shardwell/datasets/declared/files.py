@@ -52,6 +52,8 @@ def check_entry(entry: Entry, key: str) -> Entry:
             f"{key} has a * in an HTTP URL, but a web server cannot be asked for its files. "
             'Name each URL, or a file that does: { listing = "URL" }.'
         )
+    if "://" in location and "::" in re.sub(r"\[.*?\]", "", location.partition("?")[0]):
+        raise UsageError(f"{key} chains URLs with ::, which is not supported. Unpack the archive first.")
     return entry
 
 
@@ -114,7 +116,7 @@ def _anchor(written: str, root: str) -> tuple[str, str]:
     if "://" not in written and not written.startswith(("/", "~/")):
         base, rest = root.rstrip("/"), written if is_http(root) else posixpath.normpath(written)
         # Naming ../data/a.csv as data/a.csv keeps its id when the project's folder moves.
-        while rest.startswith("../"):
+        while rest.startswith("../") and "/" in base.split("://", 1)[-1]:
             base, rest = base.rpartition("/")[0], rest.removeprefix("../")
         return base, rest
     location = absolute(written) if not is_http(written) else written
@@ -132,10 +134,16 @@ def _matches(base: str, pattern: str, upstream: Upstream) -> list[str]:
     folder = (upstream.mirror or "").rstrip("/") if _globs_mirror(upstream) else base
     # The second try is for a name such as "reviews [2024].csv", which only looks like a pattern.
     for spelled in dict.fromkeys((pattern, pattern.replace("[", "[[]"))):
-        found = [name[len(folder) + 1 :] for name in upstream.glob(f"{glob.escape(folder)}/{spelled}")]
+        found = [_below(name, folder) for name in upstream.glob(f"{glob.escape(folder)}/{spelled}")]
         if shown := [name for name in found if not _is_hidden(name, pattern)]:
             return shown
     return []
+
+
+def _below(name: str, folder: str) -> str:
+    """File systems spell what they find in their own way: s3a:// as s3://, FTP without its host."""
+    path, start = (text.split("://", 1)[-1].lstrip("/") for text in (name, folder + "/"))
+    return path.removeprefix(start if path.startswith(start) else start.partition("/")[2])
 
 
 def _is_hidden(name: str, pattern: str) -> bool:

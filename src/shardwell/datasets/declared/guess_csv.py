@@ -10,15 +10,15 @@ from itertools import islice, pairwise
 from shardwell.datasets.declared import guess_types
 from shardwell.errors import UsageError
 from shardwell.formats.csv import dates, numbers
-from shardwell.formats.csv.columns import Notation
+from shardwell.formats.csv.columns import MISSING, Notation
 from shardwell.formats.csv.dialect import Dialect
-from shardwell.formats.csv.layout import Row, is_blank, readings, rows_of
+from shardwell.formats.csv.layout import HEADER_WITHIN, Row, is_blank, readings, rows_of
 from shardwell.formats.csv.numbers import Mark
 from shardwell.formats.csv.syntax import Syntax
 from shardwell.formats.csv.text import other_encoding_at
 
 _MOST_CELLS = 100_000
-_NUMBER = re.compile(r"[+-]?[\d.,]*\d(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r" *[+-]?[\d.,\xa0\u202f]*\d(e[+-]?\d+)? *", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,38 +40,53 @@ def guess_table(head: bytes, name: str, usual: str) -> Table:
         doubts.append(
             f"{name} is not UTF-8. csv.encoding is a guess: look at accented letters after the sync."
         )
-    syntax, rows = max(readings(head, dialect, usual), key=lambda option: _score(*option))
-    if not rows:
+    options = list(readings(head, dialect, usual))
+    syntax, rows = max(options, key=lambda option: _score(*option))
+    if not all(rows for _, rows in options):
         raise UsageError(f"{name} has no rows to draft from.")
+    dialect = replace(dialect, delimiter=syntax.delimiter)
+    rows = _rows(head, dialect)
     if any(not row.record.well_formed for row in rows):
-        dialect = _guess_quoting(head, dialect, syntax)
-        syntax, rows = next(readings(head, replace(dialect, delimiter=syntax.delimiter), usual))
+        quotings = (replace(dialect, quote='"'), replace(dialect, escape="\\"), replace(dialect, quote=""))
+        dialect = min(quotings, key=lambda candidate: _odd_rows(_rows(head, candidate)))
+        rows = _rows(head, dialect)
     width = _usual_width(rows)
     first = _first_of_table(rows, width)
-    below = rows_of(head, syntax, first.record.end, 1)
-    body = [row.cells for row in islice(below, _MOST_CELLS // width + 10) if len(row.cells) == width]
+    above, line = rows.index(first), first.record.line
+    body = [row.cells for row in rows[above + 1 :] if len(row.cells) == width]
     names = [cell.strip() for cell in first.cells]
-    if sum(bool(_NUMBER.fullmatch(cell)) for cell in names) and not _numbers_name_columns(names, body):
-        body.insert(0, first.cells)
+    repeated = {cell for cell, count in Counter(names).items() if cell and count > 1}
+    if not _is_header(names, body):
+        body.insert(0, first.cells + [""] * (width - len(names)))
         used = max(at for row in body for at, cell in enumerate(row) if cell) + 1
         names = [f"column_{at + 1}" for at in range(used)]
-        dialect = replace(
-            dialect, header=False, skip_lines=first.record.line - 1 if first is not rows[0] else 0
-        )
+        dialect = replace(dialect, header=False, skip_lines=line - 1 if above else 0)
         doubts.append(f"{name} seems to have no header. Rename the columns, but keep their order.")
-    elif len(set(filter(None, names))) < len(list(filter(None, names))):
+    elif repeated:
         names = [
-            f"{cell or 'column'}_{at + 1}" if names.count(cell) > 1 or not cell else cell
-            for at, cell in enumerate(names)
+            f"{cell}_{at + 1}" if cell in repeated or not cell else cell for at, cell in enumerate(names)
         ]
-        dialect = replace(dialect, header=False, skip_lines=first.record.line)
+        dialect = replace(dialect, header=False, skip_lines=line)
         doubts.append(f"{name} repeats a column's name, so the columns go by position. Keep their order.")
-    elif rows.index(first) > 2:
-        dialect = replace(dialect, skip_lines=first.record.line - 1)
-    if syntax.delimiter not in (usual, "\t") or (syntax.delimiter == "\t" and width == 1):
-        dialect = replace(dialect, delimiter=None if syntax.delimiter == usual else syntax.delimiter)
+    elif above > 2:
+        dialect = replace(dialect, skip_lines=line - 1)
+    if syntax.delimiter in ",\t":
+        dialect = replace(dialect, delimiter=None)  # The format says it.
     columns = {column: [row[at] for row in body] for at, column in enumerate(names) if column}
     return _with_notation(Table(syntax.delimiter, dialect, columns, Notation(Mark.POINT), doubts))
+
+
+def _rows(head: bytes, dialect: Dialect) -> list[Row]:
+    syntax, rows = next(readings(head, dialect, ","))
+    if not rows:
+        return rows
+    more = rows_of(head, syntax, rows[-1].record.end, syntax.count_lines(head[: rows[-1].record.end]) + 1)
+    return rows + list(islice(more, _MOST_CELLS // _usual_width(rows)))
+
+
+def _odd_rows(rows: list[Row]) -> int:
+    width = _usual_width(rows)
+    return sum(len(row.cells) != width for row in rows)
 
 
 def _guess_encoding(head: bytes) -> str:
@@ -89,7 +104,7 @@ def _guess_encoding(head: bytes) -> str:
     return best.encoding if best else "cp1252"
 
 
-def _score(syntax: Syntax, rows: list[Row]) -> tuple[bool, float, int]:
+def _score(syntax: Syntax, rows: list[Row]) -> tuple[bool, float, bool]:
     """A delimiter is likely when most rows, the header among them, have the same number of cells."""
     width = _usual_width(rows)
     even = sum(len(row.cells) == width or not row.record.well_formed for row in rows) / max(len(rows), 1)
@@ -98,7 +113,7 @@ def _score(syntax: Syntax, rows: list[Row]) -> tuple[bool, float, int]:
         cells = [cell for row in rows[1:] for cell in row.cells]
         even *= 0.5 * (2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells))
     # A decimal comma splits each row evenly too, but not the header.
-    heads = any(len(row.cells) == width and not any(map(_NUMBER.fullmatch, row.cells)) for row in rows[:1])
+    heads = any(len(row.cells) == width and not _has_number(row.cells) for row in rows[:1])
     return width > 1 and even > 0.4, (even + heads) * (width > 1), syntax.delimiter != "," and width > 1
 
 
@@ -109,43 +124,28 @@ def _usual_width(rows: list[Row]) -> int:
 
 def _first_of_table(rows: list[Row], width: int) -> Row:
     """A spreadsheet pads its title, or a row of group names, with empty cells."""
-    named = [row for row in rows if len(row.cells) == width or len(row.cells) + 1 == width > 2]
-    for row, following in pairwise(named[:6]):
-        filled, next_filled = (sum(map(bool, each.cells)) for each in (row, following))
-        if 2 * filled > next_filled and (len(row.cells) == width or is_blank(following.cells[-1:])):
+    wide = [row for row in rows[:HEADER_WITHIN] if len(row.cells) == width or len(row.cells) + 1 == width > 2]
+    for at, (row, following) in enumerate(pairwise(wide[:6])):
+        if len(row.cells) < width and not is_blank(following.cells[-1:]):
+            continue
+        gaps = not all(row.cells[1:]) and all(following.cells) and not _has_number(following.cells)
+        numbers_below = any(_has_number(later.cells) for later in wide[at + 2 : at + 3])
+        if not (gaps and (numbers_below or 2 * sum(map(bool, row.cells)) <= width)):
             return row
-    return named[0] if named else rows[0]
+    return wide[0] if wide else rows[0]
 
 
-def _numbers_name_columns(names: list[str], body: list[list[str]]) -> bool:
-    """As years do: a word above a column of numbers shows that the row is a header all the same."""
-    return (
-        bool(body)
-        and any(
-            name.isidentifier()
-            and name.lower() not in ("na", "nan", "null")
-            and all(_NUMBER.fullmatch(row[at]) for row in body)
-            for at, name in enumerate(names)
-        )
-    ) or (
-        bool(names)
-        and names[0].isidentifier()
-        and all(re.fullmatch(r"(19|20)\d\d", name) for name in names[1:])
-        and len(names) > 2
-    )
+def _has_number(cells: list[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, cells))
 
 
-def _guess_quoting(head: bytes, dialect: Dialect, syntax: Syntax) -> Dialect:
-    """The way of quoting under which the fewest rows are odd."""
-
-    def odd_rows(candidate: Dialect) -> int:
-        _, rows = next(readings(head, replace(candidate, delimiter=syntax.delimiter), ","))
-        width = _usual_width(rows)
-        return sum(len(row.cells) != width for row in rows)
-
-    return min(
-        (replace(dialect, quote='"'), replace(dialect, escape="\\"), replace(dialect, quote="")), key=odd_rows
-    )
+def _is_header(names: list[str], body: list[list[str]]) -> bool:
+    """A row with numbers is data, unless they are years, or it has a word where the others have numbers."""
+    amounts = [name for name in names if _NUMBER.fullmatch(name)]
+    if not amounts or (len(amounts) > 1 and all(re.fullmatch(r"(19|20)\d\d", name) for name in amounts)):
+        return True
+    words = [at for at, name in enumerate(names) if name.isidentifier() and name.lower() not in MISSING]
+    return bool(body) and any(all(_NUMBER.fullmatch(row[at]) for row in body) for at in words)
 
 
 def _with_notation(table: Table) -> Table:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from shardwell.datasets.declared.types import MAX_LIST_DEPTH, parse_column
 from shardwell.formats.csv.columns import MISSING, Notation, parse_cell
+from shardwell.formats.csv.numbers import is_not_finite
 from shardwell.formats.parquet_values import family, plain_type
 
 _FREE_TEXT_CHARACTERS = 100
@@ -20,8 +21,9 @@ _CODE = re.compile(r"0\d.*|\+\d[\d ]*|\d{20,}|\d+[eE]\d+|\d+( \d+)+")
 
 def of_cells(cells: Sequence[str], notation: Notation) -> str:
     """For a column of a CSV file."""
-    present = {cell.strip() for cell in cells if cell.strip().lower() not in MISSING}
-    optional = "?" * any(cell.strip().lower() in MISSING for cell in cells)
+    distinct = {cell.strip() for cell in cells}
+    present = {cell for cell in distinct if cell.lower() not in MISSING and not is_not_finite(cell)}
+    optional = "?" * (present != distinct)
     candidates = ["int64", "uint64", "float64", "date", "timestamp"]
     if {cell.lower() for cell in present} <= {"true", "false"}:
         candidates = ["bool"]
@@ -40,7 +42,7 @@ def of_cells(cells: Sequence[str], notation: Notation) -> str:
 def _all_fit(cells: set[str], spelled: str, notation: Notation) -> bool:
     column = parse_column("", spelled)
     try:
-        return all(parse_cell(cell, column, notation) is not None or spelled == "float64" for cell in cells)
+        return all(parse_cell(cell, column, notation) is not None for cell in cells)
     except ValueError:
         return False
 

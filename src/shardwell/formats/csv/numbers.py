@@ -39,8 +39,12 @@ def find_mark(cells: Iterable[str], delimiter: str) -> Mark:
     return Mark.UNKNOWN if seen or delimiter == ";" else Mark.LIKELY_POINT
 
 
+def is_not_finite(cell: str) -> bool:
+    return cell.lower().lstrip("+-") in ("nan", "inf", "infinity")
+
+
 def to_float(cell: str, mark: Mark) -> float | None:
-    if cell.lower().lstrip("+-") in ("nan", "inf", "infinity"):
+    if is_not_finite(cell):
         return None
     value = float(_plain(cell, mark, likely="."))
     if not math.isfinite(value):
@@ -49,7 +53,7 @@ def to_float(cell: str, mark: Mark) -> float | None:
 
 
 def to_integer(cell: str, mark: Mark) -> int | None:
-    if cell.lower().lstrip("+-") in ("nan", "inf", "infinity"):
+    if is_not_finite(cell):
         return None
     value = Decimal(_plain(cell, mark, likely=","))
     if value != value.to_integral_value():

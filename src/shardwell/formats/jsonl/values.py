@@ -10,7 +10,6 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import msgspec
 import pyarrow as pa
@@ -31,9 +30,12 @@ _MOMENT = re.compile(
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_OR_STRING = ' (where the order or the unit is in doubt, declare the column "string")'
+_NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"))
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 _decode_string = msgspec.json.Decoder(str).decode
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_decode_spans = msgspec.json.Decoder(list[tuple[msgspec.Raw, msgspec.Raw, msgspec.Raw]]).decode
 decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -97,10 +99,10 @@ def _for_type(kind: pa.DataType, name: str) -> Convert:
     if pa.types.is_boolean(kind):
         return partial(_scalar, lambda text: _TRUTH[text.lower()], name, "true or false")
     if pa.types.is_timestamp(kind):
-        wanted = f"a time such as 2024-01-31T12:00:00Z, to at most {_DIGITS[kind.unit]} decimals"
-        return partial(_scalar, partial(_timestamp, _DIGITS[kind.unit], kind.tz), name, wanted)
+        wanted = f"a time such as 2024-01-31T12:00:00Z, to at most {_DIGITS[kind.unit]} decimals{_OR_STRING}"
+        return partial(_scalar, partial(_timestamp, _DIGITS[kind.unit]), name, wanted)
     if pa.types.is_date(kind):
-        return partial(_scalar, _date, name, "a date such as 2024-01-31")
+        return partial(_scalar, _date, name, f"a date such as 2024-01-31{_OR_STRING}")
     raise UsageError(f"The column {name} is {kind}, which JSON Lines cannot fill. Declare it as a string.")
 
 
@@ -142,14 +144,11 @@ def _score(how: str, number: Convert, name: str, raw: bytes) -> float | None:
     return total
 
 
-_decode_spans = msgspec.json.Decoder(list[tuple[msgspec.Raw, msgspec.Raw, msgspec.Raw]]).decode
-
-
 def _scalar(parse: Callable[[str], Any], name: str, wanted: str, raw: bytes) -> Any:
-    """Exports from spreadsheets quote their numbers, and write "" for none."""
+    """Exports from spreadsheets quote their numbers, and write "" or "n/a" for none."""
     text = _decode_string(raw).strip() if raw[:1] == b'"' else raw.decode()
     try:
-        return parse(text) if text else None
+        return None if text.lower() in _NO_VALUE else parse(text)
     except (ValueError, KeyError, OverflowError, InvalidOperation):
         raise misfit(name, raw, wanted) from None
 
@@ -168,18 +167,22 @@ def _float(layout: str, text: str) -> float:
 
 
 def _moment(text: str) -> tuple[datetime, str]:
-    """Up to the second, and the decimals that are not zero."""
-    if not (found := _MOMENT.fullmatch(text)):
+    """Up to the second, and the decimals that are not zero. A time without a zone is UTC."""
+    if found := _MOMENT.fullmatch(text):
+        day, clock, decimals, zone = found.groups("")
+        zone = zone if zone[:1] in ("+", "-") else "Z"
+        return datetime.fromisoformat(f"{day}T{clock or '00:00'}{zone}"), decimals.rstrip("0")
+    if _NUMBER.fullmatch(text):  # Seconds, milliseconds or a spreadsheet's days: nothing says which.
         raise ValueError(text)
-    day, clock, decimals, zone = found.groups("")
-    zone = "Z" if zone.isalpha() else zone
-    return datetime.fromisoformat(f"{day}T{clock or '00:00'}{zone}"), decimals.rstrip("0")
+    # The forms that people type are as in CSV, whose reader imports this module.
+    from shardwell.formats.csv.dates import to_timestamp
+
+    moment = to_timestamp(text, None, None)
+    return moment.replace(microsecond=0), f"{moment.microsecond:06}".rstrip("0")
 
 
-def _timestamp(digits: int, zone: str | None, text: str) -> int:
+def _timestamp(digits: int, text: str) -> int:
     moment, decimals = _moment(text)
-    if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=UTC if zone in (None, "UTC") else ZoneInfo(str(zone)))
     ticks: int = (moment - _EPOCH) // timedelta(seconds=1) * 10**digits + int(
         decimals.ljust(digits, "0") or 0
     )

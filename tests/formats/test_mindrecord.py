@@ -1,0 +1,76 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from shardwell.errors import StoreError
+from shardwell.formats.mindrecord import FileSet, write_file
+from tests.support.criteo_rules import mindrecord_records
+
+FileWriter = pytest.importorskip("mindspore.mindrecord").FileWriter
+
+FIELDS = {"weights": "float32", "ids": "int32"}
+EDGES = [0, 1, -1, 127, 128, -128, -129, 32767, 32768, -32768, -32769, 2**31 - 1, -(2**31)]
+
+
+def make_records(count, values):
+    rng = np.random.default_rng(count)
+    return [
+        {"weights": rng.random(values, np.float32), "ids": rng.choice(EDGES, values).astype(np.int32)}
+        for _ in range(count)
+    ]
+
+
+def write_set(folder, records, files):
+    folder.mkdir()
+    file_set = FileSet("part", files, "TEST", FIELDS, len(records), 2 * len(records[0]["ids"]))
+    for index, share in enumerate(np.array_split(range(len(records)), files)):
+        write_file(folder, file_set, index, (records[at] for at in share))
+    return file_set
+
+
+def dissect(path, file_set):
+    data = path.read_bytes()
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    with closing(sqlite3.connect(f"{path}.db")) as index:
+        return header.pop("compression_size"), (header, data[file_set.header_size :], list(index.iterdump()))
+
+
+# Counts that divide evenly, since FileWriter places the rest at random.
+@pytest.mark.parametrize(
+    ("count", "values", "files"), [(3, 5, 3), (42, 1001, 3), (33, 4002, 11), (3000, 3, 2)]
+)
+def test_a_set_is_what_one_filewriter_makes(tmp_path, count, values, files):
+    records = make_records(count, values)
+    file_set = write_set(tmp_path / "ours", records, files)
+    (tmp_path / "theirs").mkdir()
+    writer = FileWriter(str(tmp_path / "theirs" / "part"), files)
+    writer.set_header_size(file_set.header_size)
+    writer.set_page_size(file_set.page_size)
+    writer.add_schema({name: {"type": kind, "shape": [-1]} for name, kind in FIELDS.items()}, "TEST")
+    writer.write_raw_data(records)
+    writer.commit()
+
+    ours, theirs = (
+        [dissect(tmp_path / side / name, file_set) for name in file_set.names] for side in ("ours", "theirs")
+    )
+    assert [file for _, file in ours] == [file for _, file in theirs]
+    assert sum(saved for saved, _ in ours) == theirs[0][0]
+
+
+def test_the_first_file_of_a_moved_set_gives_every_record(tmp_path):
+    records = make_records(300, 20_000)  # Several batches and pages a file.
+    write_set(tmp_path / "a folder's name, é", records, 2)
+    moved = (tmp_path / "a folder's name, é").rename(tmp_path / "moved")
+    read = mindrecord_records(moved / "part0")
+    assert len(read) == len(records)
+    for got, wanted in zip(read, records, strict=True):
+        assert all(np.array_equal(got[name], wanted[name]) for name in FIELDS)
+
+
+def test_a_file_that_cannot_be_written_gives_a_clear_error(tmp_path):
+    file_set = FileSet("part", 2, "TEST", FIELDS, 1, 2)
+    with pytest.raises(StoreError, match="MindSpore cannot write"):
+        write_file(tmp_path / "absent", file_set, 0, make_records(1, 1))
