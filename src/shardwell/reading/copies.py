@@ -6,19 +6,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import pyarrow as pa
 
 from shardwell.model.commit import DataFile
+from shardwell.reading.json_rows import ROWS_AT_ONCE, json_lines
 from shardwell.reading.row_groups import RowGroups, damaged, missing
 from shardwell.reading.target import whole_file
 from shardwell.store.shelf import Shelf
-
-_ROWS = 1024
-"""Rows that are Python objects at once."""
-
-_LINE_BREAKS = {mark.encode(): f"\\u{ord(mark):04x}".encode() for mark in "\x85\u2028\u2029"}
-"""Legal in a JSON string, but `str.splitlines` and many editors would break the row there."""
 
 
 def link_or_copy(shelf: Shelf, file: DataFile, path: Path) -> None:
@@ -41,15 +35,9 @@ def link_or_copy(shelf: Shelf, file: DataFile, path: Path) -> None:
 
 
 def write_jsonl(shelf: Shelf, schema: pa.Schema, file: DataFile, path: Path) -> None:
-    """Strict JSON: NaN and infinities are null, times are ISO 8601, and bytes are base64."""
     groups = RowGroups(shelf, file)
-    # Times in nanoseconds come as pandas' subclasses, which msgspec leaves to us.
-    encoder = msgspec.json.Encoder(enc_hook=lambda value: value.isoformat())
     with whole_file(path) as temporary, temporary.open("wb") as out:
         for index in range(len(groups.rows)):
             group = groups.read(index, schema)
-            for start in range(0, len(group), _ROWS):
-                lines = encoder.encode_lines(group.slice(start, _ROWS).to_pylist())
-                for mark, escape in _LINE_BREAKS.items():
-                    lines = lines.replace(mark, escape)
-                out.write(lines)
+            for start in range(0, len(group), ROWS_AT_ONCE):
+                out.write(json_lines(group.slice(start, ROWS_AT_ONCE)))

@@ -1,0 +1,44 @@
+"""Arrow rows as strict JSON: NaN and infinities are null, times are ISO 8601, and bytes are base64."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+ROWS_AT_ONCE = 1024
+"""How many rows a caller should turn into Python objects at a time."""
+
+_LINE_BREAKS = {mark.encode(): f"\\u{ord(mark):04x}".encode() for mark in "\x85\u2028\u2029"}
+"""Legal in a JSON string, but `str.splitlines` and many editors would break the row there."""
+
+# Times in nanoseconds come as pandas' subclasses, which msgspec leaves to us.
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda value: value.isoformat())
+
+
+def json_lines(batch: pa.RecordBatch) -> bytes:
+    names = batch.schema.names
+    rows = zip(*map(_values, batch.columns), strict=True)
+    lines = _ENCODER.encode_lines([dict(zip(names, row, strict=True)) for row in rows])
+    for mark, escape in _LINE_BREAKS.items():
+        lines = lines.replace(mark, escape)
+    return lines
+
+
+def _values(column: pa.Array) -> Any:
+    try:
+        return column.to_pylist()
+    except (ValueError, OverflowError):
+        # Python's times hold neither nanoseconds nor a year past 9999. Arrow can spell both.
+        return column.cast(_times_as_text(column.type)).to_pylist()
+
+
+def _times_as_text(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_times_as_text(field.type)) for field in kind)
+    if pa.types.is_map(kind):
+        return pa.map_(_times_as_text(kind.key_type), _times_as_text(kind.item_type))
+    if pa.types.is_nested(kind):
+        return pa.large_list(_times_as_text(kind.value_type))
+    return pa.string() if pa.types.is_temporal(kind) else kind
