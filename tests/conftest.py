@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 # A developer's own store, mirror or Prefect server must never be touched by a test.
 for name in list(os.environ):
-    if name.startswith(("SHARDWELL_", "PREFECT_", "DOLMA_")) or name == "HF_TOKEN":
+    if name.startswith(("SHARDWELL_", "PREFECT_", "DOLMA_", "HF_TOKEN")) and name != "SHARDWELL_PEERS_PYTHON":
         del os.environ[name]
 
 

@@ -43,7 +43,7 @@ def demo(args: argparse.Namespace) -> Output:
                 platform.api, _DEPLOYMENT, {"mirror": url, "store": store, "no_refresh": True}
             )
     shelf, commit = find_commit(_DATASET, store)
-    shown = info(argparse.Namespace(ref=_DATASET, store=store))
+    shown = info(argparse.Namespace(ref=_DATASET, store=store, json=args.json))
     command = (
         "shardwell"
         if shutil.which("shardwell")

@@ -1,0 +1,52 @@
+# Each target installs what it needs into .venv and .tools. Only Python 3.11 or newer must be there.
+PYTHON ?= python3
+UV := .tools/uv/bin/uv
+INSTALL := $(UV) pip install --quiet --python .venv --constraints requirements.lock
+
+.PHONY: demo test test-slow lint bench lock
+
+demo: .venv/.runtime
+	@.venv/bin/shardwell demo
+
+test: .venv/.development
+	.venv/bin/pytest --quiet --numprocesses 2 --dist loadgroup $(ARGS)
+
+# These also need Chromium, PostgreSQL, SeaweedFS and docker-compose, which .ci/run installs.
+test-slow: .venv/.development .tools/peers/.installed
+	SHARDWELL_PEERS_PYTHON=$(CURDIR)/.tools/peers/bin/python \
+		.venv/bin/pytest --quiet --numprocesses 2 --dist loadgroup -m slow -rs $(ARGS)
+
+lint: .venv/.development
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/.development .tools/peers/.installed
+	.venv/bin/python -m benchmarks $(ARGS)
+
+lock: $(UV)
+	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.lock
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet --disable-pip-version-check uv==0.13.15
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv --quiet --python .tools/uv/bin/python .venv
+
+.venv/.runtime: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
+	@echo "Installing Shardwell into .venv..."
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/.development: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) --editable '.[mindrecord,s3]' --group dev
+	@touch $@ .venv/.runtime
+
+# The original loading scripts run only on an old `datasets`, so the peers live apart.
+.tools/peers/.installed: benchmarks/peers.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .tools/peers
+	$(UV) pip install --quiet --python .tools/peers --requirements $<
+	@touch $@
