@@ -1,0 +1,67 @@
+"""`python -m benchmarks [NAME...]`: run the benchmarks and print their table."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import inputs, limits, overhead, overlap, scale, throughput
+from benchmarks.bench import ROOT, Bench, Row
+from shardwell.cli.output import table
+from shardwell.deployments.schedule import REFRESH_CRON
+from shardwell.launcher.platform import running
+
+BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "redpajama": throughput.redpajama,
+    "dolma": throughput.dolma,
+    "criteo": throughput.criteo,
+    "small-shards": overhead.small_shards,
+    "plan": overhead.plan,
+    "commands": overhead.commands,
+    "start": overhead.start,
+    "overlap": overlap.overlap,
+    "scale-redpajama": scale.redpajama,
+    "scale-dolma": scale.dolma,
+    "task-cost": limits.task_cost,
+    "publishing": limits.publishing,
+}
+_VERDICTS = {True: "met", False: "MISSED", None: ""}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)} (all)")
+    parser.add_argument("--repeat", type=int, default=3, help="runs to take the median of (3)")
+    parser.add_argument("--folder", type=Path, default=ROOT / ".bench", help="for about 15 GB of files")
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
+    for name in [name for name in os.environ if name.startswith(("SHARDWELL_", "PREFECT_", "DOLMA_"))]:
+        del os.environ[name]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    if not inputs.has_tools():
+        print(
+            "../shared/tools is absent: the input is our own, and the originals do not run.", file=sys.stderr
+        )
+
+    folder = args.folder.resolve()
+    work, rows = folder / "work", list[Row]()
+    shutil.rmtree(work, ignore_errors=True)
+    with running(work / "prefect", str(work / "store"), REFRESH_CRON) as platform:
+        bench = Bench(folder, args.repeat, platform)
+        for name in args.names or BENCHMARKS:
+            for row in BENCHMARKS[name](bench):
+                print(f"{row.work}: {row.measured}. {row.ratio}", file=sys.stderr, flush=True)
+                rows.append(row)
+    print(f"\nThe median of {args.repeat}, on {os.cpu_count()} cores\n")
+    cells = [(row.work, row.measured, row.ratio, row.target, _VERDICTS[row.met]) for row in rows]
+    print(table(cells, ("Work", "Measured", "Ratio", "Target", "")))
+    return 1 if any(row.met is False for row in rows) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

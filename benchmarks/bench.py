@@ -1,0 +1,105 @@
+"""What every benchmark needs: a platform that is up, fresh folders, and timed commands."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from shardwell.launcher.platform import Platform
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARDWELL = Path(sys.executable).with_name("shardwell")
+MB = 1_000_000
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of the table."""
+
+    work: str
+    measured: str
+    ratio: str = ""
+    target: str = ""
+    met: bool | None = None
+
+
+@dataclass(frozen=True)
+class Ran:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+    output: str
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.output)
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    repeat: int
+    platform: Platform
+    env: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> Path:
+        return self.folder / "inputs"
+
+    @contextmanager
+    def fresh(self) -> Iterator[Path]:
+        """A path that does not exist yet, and is deleted afterwards."""
+        parent = Path(tempfile.mkdtemp(dir=self.folder / "work"))
+        try:
+            yield parent / "out"
+        finally:
+            shutil.rmtree(parent)
+
+    def shardwell(self, *arguments: object) -> Ran:
+        return run([SHARDWELL, *arguments], {"PREFECT_API_URL": self.platform.api} | self.env)
+
+    def sync(self, dataset: str, mirror: object, store: Path, *options: object) -> Ran:
+        return self.shardwell("sync", dataset, "--mirror", mirror, "--store", store, "--json", *options)
+
+    def medians(self, *rivals: Callable[[], float]) -> list[float]:
+        """The rivals take turns, so that a machine that slows down slows all of them."""
+        rounds = [[rival() for rival in rivals] for _ in range(self.repeat)]
+        return [statistics.median(results) for results in zip(*rounds, strict=True)]
+
+
+def run(command: list[Any], env: dict[str, str] | None = None) -> Ran:
+    # What the last command left unwritten would otherwise be written on this one's time.
+    os.sync()
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.monotonic()
+        process = subprocess.Popen(
+            list(map(str, command)), stdout=output, stderr=errors, env=os.environ | (env or {}), cwd=ROOT
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.monotonic() - start, os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
+        return Ran(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output.read())
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    """A fast run that did other work than its rival's is no result."""
+    if found != wanted:
+        raise SystemExit(f"{what} is {found}, not {wanted}.")
+
+
+def size_of(folder: Path, pattern: str) -> int:
+    return sum(file.stat().st_size for file in folder.rglob(pattern) if file.is_file())

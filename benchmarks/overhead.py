@@ -1,0 +1,96 @@
+"""What a command costs when there is little or nothing to build."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from distributed import Client
+
+from benchmarks import inputs
+from benchmarks.bench import MB, SHARDWELL, Bench, Row, expect, run
+from shardwell.engine.build import build_shard
+from shardwell.engine.plan import make_plan
+from shardwell.engine.request import make_job
+from shardwell.model.options import SyncOptions
+from shardwell.transfer.local_site import LocalSite
+
+_DATASET, _SHARDS = "dolma/v1_7", 5_000
+
+
+def small_shards(bench: Bench) -> Iterator[Row]:
+    mirror = inputs.one_row_shards(bench.inputs, _SHARDS)
+    repeats = []
+
+    def sync() -> float:
+        with bench.fresh() as store:
+            first, again = (bench.sync(_DATASET, mirror, store) for _ in range(2))
+        expect("The shards built", (first.json["shards"]["built"], again.json["changed"]), (_SHARDS, False))
+        repeats.append(again.seconds)
+        return first.seconds
+
+    def bare_map() -> float:
+        with bench.fresh() as store, Client(bench.platform.dask) as client:
+            job = make_job(_DATASET, SyncOptions(store=str(store), mirror=str(mirror)))
+            orders = list(make_plan(job, LocalSite()).orders())
+            start = time.monotonic()
+            # A lambda travels by value: the workers cannot import this folder.
+            build = partial(lambda job, order: build_shard(job, order, LocalSite()), job)
+            built = client.gather(client.map(build, orders, pure=False))
+            seconds = time.monotonic() - start
+        expect("The shards that the bare map built", len(built), _SHARDS)
+        return seconds
+
+    ours, bare, idle = bench.medians(sync, bare_map, repeats.pop)
+    measured, ratio = f"{ours:.1f} s; a bare Dask map {bare:.1f} s", ours / bare
+    yield Row(f"{_SHARDS:,} one-row shards", measured, f"{ratio:.2f}x the time", "under 5x", ratio < 5)
+    yield Row(f"A sync with nothing to do, {_SHARDS:,} shards", f"{idle:.1f} s", "", "under 10 s", idle < 10)
+
+
+def plan(bench: Bench) -> Iterator[Row]:
+    mirror, peaks = inputs.all_listings(bench.inputs), []
+
+    def once() -> float:
+        with bench.fresh() as store:
+            ran = bench.shardwell(
+                "plan", "redpajama/en-head-middle-all", "--mirror", mirror, "--store", store, "--json"
+            )
+        expect("The shards listed", ran.json["shards"]["listed"], 840_000)
+        peaks.append(ran.peak_bytes)
+        return ran.seconds
+
+    seconds, peak = bench.medians(once, peaks.pop)
+    met = seconds < 30 and peak < 1000 * MB
+    yield Row("plan of 840,000 shards", f"{seconds:.1f} s, {peak / MB:.0f} MB", "", "under 30 s, 1 GB", met)
+
+
+def commands(bench: Bench) -> Iterator[Row]:
+    dataset = f"redpajama/{inputs.REDPAJAMA}"
+    with bench.fresh() as store:
+        bench.sync(dataset, inputs.redpajama(bench.inputs, 40, 2_500), store, "--limit", 4)
+        for command in (["--help"], ["info", dataset], ["files", dataset]):
+            [seconds] = bench.medians(
+                lambda command=command: bench.shardwell(*command, "--store", store).seconds
+            )
+            yield Row(f"shardwell {command[0]}", f"{seconds:.2f} s", "", "under 1 s", seconds < 1)
+
+
+def start(bench: Bench) -> Iterator[Row]:
+    mirror = inputs.one_row_shards(bench.inputs, 2)
+
+    def sync(api: str, *options: str) -> float:
+        with bench.fresh() as store:
+            command = [SHARDWELL, "sync", _DATASET, "--mirror", mirror, "--store", store, *options]
+            return run(command, {"PREFECT_API_URL": api}).seconds
+
+    def demo() -> float:
+        with bench.fresh() as home:
+            return run([SHARDWELL, "demo"], {"XDG_DATA_HOME": str(home)}).seconds
+
+    rivals = partial(sync, "", "--inline"), partial(sync, bench.platform.api), partial(sync, ""), demo
+    inline, warm, cold, whole = bench.medians(*rivals)
+    yield Row("Two one-row shards, --inline", f"{inline:.1f} s")
+    yield Row("Two one-row shards, with the platform up", f"{warm:.1f} s")
+    yield Row("Two one-row shards, cold: starting Prefect and Dask", f"{cold:.1f} s")
+    yield Row("shardwell demo", f"{whole:.1f} s", "", "under 60 s", whole < 60)
