@@ -75,7 +75,7 @@ def publishing(bench: Bench) -> Iterator[Row]:
 
 
 def _publish_copies(store: str, listings: str) -> None:
-    """Publish `en-head-middle-all` from one real receipt, copied for each shard under other names and hashes."""
+    """Publish `en-head-middle-all` from one real receipt, copied for each shard with other hashes."""
     shelf = Shelf(store, "redpajama", inputs.REDPAJAMA)
     commit = shelf.latest()
     assert commit

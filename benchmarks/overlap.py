@@ -1,4 +1,4 @@
-"""One shard from a slow loopback host: parsing while downloading takes the longer of the two, not their sum."""
+"""One shard from a slow loopback host: downloading and parsing overlap, so their times do not add up."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from shardwell.errors import ShardwellError, SyncFailed, UsageError
     from shardwell.info.dataset_info import DatasetInfo
     from shardwell.info.metadata import Metadata, MetadataDict
+    from shardwell.info.splits import SplitInfo
     from shardwell.model.result import SyncResult
     from shardwell.reading.revision import Revision
 
@@ -21,6 +22,7 @@ __all__ = [
     "MetadataDict",
     "Revision",
     "ShardwellError",
+    "SplitInfo",
     "SyncFailed",
     "SyncResult",
     "UsageError",
@@ -34,6 +36,7 @@ _HOMES = {
     "MetadataDict": "info.metadata",
     "Revision": "reading.revision",
     "ShardwellError": "errors",
+    "SplitInfo": "info.splits",
     "SyncFailed": "errors",
     "SyncResult": "model.result",
     "UsageError": "errors",

@@ -20,11 +20,9 @@ def summary(result: SyncResult, seconds: float | None = None) -> str:
         headline = f"Restored {plural(result.restored, 'damaged shard')} of {result.ref}"
     else:
         headline = f"{result.ref} is up to date"
+    outcomes = f"{shards.built:,} built, {shards.reused:,} reused, {shards.failed:,} failed"
     facts = [
-        (
-            "shards",
-            f"{shards.listed:,} listed: {shards.built:,} built, {shards.reused:,} reused, {shards.failed:,} failed",
-        ),
+        ("shards", f"{shards.listed:,} listed: {outcomes}"),
         ("rows", row_account(result.rows)),
         ("downloaded", size(result.downloaded_bytes)),
         *(
@@ -77,9 +75,7 @@ def funnel(rows: Rows, dropped: Mapping[str, int]) -> str:
 
 
 def failure_lines(failures: Sequence[Failure]) -> list[str]:
-    lines = [
-        f"{failure.shard} {'is stale, and keeps its published rows' if failure.stale else 'failed'}: {failure.error}"
-        for failure in failures[:_SHOWN]
-    ]
+    stale = "is stale, and keeps its published rows"
+    lines = [f"{one.shard} {stale if one.stale else 'failed'}: {one.error}" for one in failures[:_SHOWN]]
     more = len(failures) - _SHOWN
     return [*lines, f"... and {more:,} more. --json lists them all."] if more > 0 else lines
