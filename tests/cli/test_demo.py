@@ -1,0 +1,21 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_the_demo_publishes_to_a_store_of_its_own_and_its_advice_works(tmp_path, store):
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    demo = subprocess.run(["shardwell", "demo"], env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert demo.returncode == 0, demo.stderr
+    shown, _, advice = demo.stdout.partition("Try next:\n")
+    assert "redpajama/sample@1" in shown and "2,000 read, 2,000 kept" in shown
+    assert [line for line in demo.stderr.splitlines() if not line.endswith("...")] == []
+    assert not store.exists()
+
+    steps = [f"{step} --inline" if " sync " in step else step for step in advice.splitlines()[:-1]]
+    followed = subprocess.run(
+        ["bash", "-ec", "\n".join(steps)], env=env, cwd=tmp_path, capture_output=True, text=True
+    )
+    assert followed.returncode == 0, followed.stderr
+    assert "Published redpajama/sample+gopher+dedup@1" in followed.stdout

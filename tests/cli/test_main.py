@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from shardwell.cli.main import run
+from shardwell.datasets.redpajama.generated import write_mirror
+from tests.support.surface import commands
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    write_mirror(tmp_path / "mirror", shards=2, documents=10)
+    return str(tmp_path / "mirror")
+
+
+def test_sync_prints_the_json_of_the_contract_and_nothing_else(mirror, capsys):
+    assert run(["sync", "redpajama/sample", "--mirror", mirror, "--inline", "--json"]) == 0
+    first = json.loads(capsys.readouterr().out)
+    assert (first["ref"], first["changed"], first["failures"]) == ("redpajama/sample@1", True, [])
+    assert first["shards"] == {"listed": 2, "built": 2, "reused": 0, "failed": 0}
+    assert first["rows"] == {
+        "read": 20,
+        "kept": 20,
+        "filtered": 0,
+        "duplicate": 0,
+        "rejected": 0,
+        "repaired": 0,
+    }
+
+    assert run(["--json", "sync", "redpajama/sample", "--mirror", mirror, "--inline"]) == 0
+    again = json.loads(capsys.readouterr().out)
+    assert (again["ref"], again["changed"], again["downloaded_bytes"]) == ("redpajama/sample@1", False, 0)
+    assert (again["shards"]["reused"], again["rows"]) == (2, first["rows"])
+
+
+def test_the_summary_accounts_for_the_rows(mirror, capsys):
+    assert run(["sync", "redpajama/sample", "--mirror", mirror, "--inline"]) == 0
+    shown = capsys.readouterr()
+    assert shown.out.startswith("Published redpajama/sample@1")
+    assert "20 read: 20 kept" in shown.out
+    assert shown.err == ""
+
+
+def test_a_failed_sync_exits_1_and_names_its_shard(mirror, tmp_path, capsys):
+    broken = sorted((tmp_path / "mirror").rglob("en_head.json.gz"))[0]
+    broken.write_bytes(broken.read_bytes()[:-9])
+    assert run(["sync", "redpajama/sample", "--mirror", mirror, "--inline", "--json"]) == 1
+    shown = capsys.readouterr()
+    value = json.loads(shown.out)
+    assert (value["ref"], value["changed"]) == (None, False)
+    assert [failure["shard"] for failure in value["failures"]] == ["2023-06/0000/en_head"]
+    assert "2023-06/0000/en_head failed" in shown.err
+
+
+@pytest.mark.parametrize(
+    ("call", "named"),
+    [
+        (["sink"], "sync"),
+        (["sync"], "DATASET"),
+        (["sync", "redpajama/sample", "--mirr", "x"], "--mirr"),
+        (["sync", "redpyjama"], "redpajama"),
+        (["sync", "redpajama/sample@1"], "@"),
+        (["sync", "redpajama/sample", "--limit", "0"], "--limit"),
+        (["sync", "redpajama/sample", "--limit", "many"], "--limit"),
+        (["sync", "redpajama/sample", "--max-failed-shards", "150%"], "--max-failed-shards"),
+        (["sync", "redpajama/sample", "--set", "threshold"], "KEY=VALUE"),
+        (["sync", "absent.toml"], "absent.toml"),
+        (["info", "redpajama/sample"], "shardwell sync"),
+        (["up", "--refresh-cron", "nightly"], "cron"),
+    ],
+)
+def test_a_wrong_call_exits_2_with_one_message_and_one_json_value(call, named, capsys, store, monkeypatch):
+    monkeypatch.setenv("SHARDWELL_MIRROR", str(store.parent))
+    assert run([*call, "--json"]) == 2
+    shown = capsys.readouterr()
+    assert named in json.loads(shown.out)["error"]
+    assert shown.err == f"shardwell: {json.loads(shown.out)['error']}\n"
+    assert not store.exists()
+
+
+@pytest.mark.parametrize("command", commands())
+def test_every_command_has_help_with_store_and_json(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        run([command, "--help"])
+    assert {"--store", "--json"} < set(capsys.readouterr().out.split())
+
+
+def test_a_reader_that_has_had_enough_causes_no_traceback():
+    listing = subprocess.Popen(
+        [sys.executable, "-m", "shardwell", "list"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    listing.stdout.close()
+    assert (listing.stderr.read(), listing.wait()) == (b"", 0)

@@ -1,0 +1,39 @@
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+from shardwell.cli.progress import Meter
+from shardwell.datasets.redpajama.generated import write_mirror
+from shardwell.model.work import Progress
+from tests.support.host import serving
+
+
+def test_the_meter_gives_shards_speed_and_time_left():
+    progress, now = Progress(stage="plan"), 100.0
+    meter = Meter(progress, lambda: now)
+    assert meter.describe() == "planning"
+    progress.stage, progress.total = "build", 1_000
+    assert meter.describe() == "0/1,000 shards  0 B/s"
+    progress.done, progress.received, now = 2, 50_000_000, 110.0
+    assert meter.describe() == "2/1,000 shards  5.0 MB/s  1:23:10 left"
+
+
+def test_a_terminal_shows_a_bar_and_then_the_summary(tmp_path):
+    write_mirror(tmp_path / "mirror", shards=3, documents=5)
+    ours, theirs = pty.openpty()
+    with serving(tmp_path / "mirror", delay=0.4) as host:
+        command = [sys.executable, "-m", "shardwell", "sync", "redpajama", "--mirror", host.url, "--inline"]
+        env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+        with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=env) as sync:
+            os.close(theirs)
+            shown = b""
+            with suppress(OSError):
+                while piece := os.read(ours, 4096):
+                    shown += piece
+    os.close(ours)
+    bar, _, summary = shown.decode().partition("Published")
+    assert sync.returncode == 0
+    assert "/3 shards" in bar and "B/s" in bar and " left" in bar
+    assert "15 read: 15 kept" in summary

@@ -1,0 +1,48 @@
+"""`python -m tests.support.manual PAGE` runs a page's `python` and `sh` blocks, in order, in this folder.
+
+A comment on the line before a block changes that: `<!-- file: NAME -->` writes the block to a file,
+and `<!-- not run: REASON -->` skips it. Syncs run inline, since the flows have tests of their own.
+"""
+
+import re
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import shardwell
+
+_BLOCK = re.compile(r"(?:<!-- (file|not run): ([^\n]*?) -->\s*)?^```(\w*)\n(.*?)^```$", re.M | re.S)
+_SHELL = """set -eo pipefail
+trap 'export -p > .exported' EXIT
+[ ! -f .exported ] || source .exported
+shardwell() {
+    case "$1" in sync | refresh) set -- "$@" --inline ;; esac
+    command shardwell "$@"
+}
+"""
+
+
+def blocks(page):
+    """Those that do something: `(kind, file name, text)`, where the kind is file, python or sh."""
+    for marker, name, language, text in _BLOCK.findall(page.read_text()):
+        if marker == "file" or (not marker and language in ("python", "sh")):
+            yield marker or language, name, text
+
+
+def run(page):
+    shardwell.sync = partial(shardwell.sync, inline=True)
+    names = {"__name__": "__main__"}
+    for kind, name, text in blocks(page):
+        print(text, flush=True)
+        if kind == "file":
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text)
+        elif kind == "python":
+            exec(compile(text, page.name, "exec"), names)
+        else:
+            subprocess.run(["bash", "-c", _SHELL + text], check=True)
+
+
+if __name__ == "__main__":
+    run(Path(sys.argv[1]))
