@@ -14,7 +14,7 @@ from shardwell.info.statistics import merge
 from shardwell.model.work import Call, Runner, Site
 from shardwell.store.files import Files
 from shardwell.store.integrity import Expected
-from shardwell.store.sketch_groups import FOLDER, groups_of, sketches_of
+from shardwell.store.sketch_groups import FOLDER, Group, levels_of
 
 
 class SketchLost(ShardwellError):
@@ -22,49 +22,47 @@ class SketchLost(ShardwellError):
 
 
 def merged_statistics(files: Files, table: pa.Table, runner: Runner) -> bytes | None:
-    groups = groups_of(table)
-    cached = {f"{FOLDER}/{name}" for name in files.names(FOLDER)} if groups else set()
-    calls = (
-        Call(
-            "statistics",
-            f"statistics {number + 1} of {len(groups)}",
-            partial(_cache_group, files, path, members),
+    levels = levels_of(table)
+    cached = {f"{FOLDER}/{name}" for name in files.names(FOLDER)} if len(levels) > 1 else set()
+    # The two lowest levels are nearly all of the work, and above them a call would carry too many paths.
+    for level in levels[1:3]:
+        absent = [group for group in level if isinstance(group, Group) and group.path not in cached]
+        calls = (
+            Call("statistics", f"statistics {number} of {len(absent)}", partial(_cache, files, group))
+            for number, group in enumerate(absent, 1)
         )
-        for number, (path, members) in enumerate(groups.items())
-        if path not in cached
-    )
-    for _, result in runner.spread(calls):
-        if isinstance(result, ShardwellError):
-            raise result
+        # All groups are tried first, so that one more plan mends every damaged file.
+        errors = [result for _, result in runner.spread(calls) if isinstance(result, ShardwellError)]
+        if errors:
+            raise next((error for error in errors if not isinstance(error, SketchLost)), errors[0])
 
     def merge_all(site: Site) -> bytes | None:
-        if groups:
-            return merge(_group(files, path, members, site) for path, members in groups.items())
-        members = sketches_of(table)
-        return merge(_read(files, members, site)) if members else None
+        return merge(_read(files, levels[-1], site)) if levels[-1] else None
 
     return runner.here(Call("statistics", "statistics", merge_all))
 
 
-def _cache_group(files: Files, path: str, members: Sequence[Expected], site: Site) -> None:
-    _group(files, path, members, site)
+def _cache(files: Files, group: Group, site: Site) -> None:
+    _merged(files, group, site)
 
 
-def _group(files: Files, path: str, members: Sequence[Expected], site: Site) -> bytes:
-    site.check()
+def _merged(files: Files, group: Group, site: Site) -> bytes:
     with suppress(FileNotFoundError):
-        cached = files.read(path)
+        cached = files.read(group.path)
         if hashlib.sha256(cached[32:]).digest() == cached[:32]:
             return cached[32:]
-    merged = merge(_read(files, members, site))
-    files.write(path, hashlib.sha256(merged).digest() + merged, durable=False)
+    merged = merge(_read(files, group.members, site))
+    files.write(group.path, hashlib.sha256(merged).digest() + merged, durable=False)
     return merged
 
 
-def _read(files: Files, members: Sequence[Expected], site: Site) -> Iterator[bytes]:
+def _read(files: Files, members: Sequence[Expected | Group], site: Site) -> Iterator[bytes]:
     lost = []
     for member in members:
         site.check()
+        if isinstance(member, Group):
+            yield _merged(files, member, site)
+            continue
         try:
             data = files.read(member.path)
         except FileNotFoundError:

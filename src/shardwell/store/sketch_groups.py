@@ -1,8 +1,15 @@
-"""Which shards' statistics are merged together, and where each group is cached."""
+"""Which shards' statistics are merged together, and where each group is cached.
+
+Groups form a tree. Where one ends depends on its members alone, so a changed shard changes one or two
+groups on each level and no others.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -10,26 +17,35 @@ from shardwell.store import integrity, manifest
 from shardwell.store.integrity import Expected
 
 FOLDER = "receipts/statistics/groups"
-_GROUP_FROM = 64
-_LARGEST_GROUP = 1024
+_UNGROUPED = 64
+"""Up to so many are merged at every publishing."""
+_SHARDS_A_GROUP = 256
+_GROUPS_A_GROUP = 32
 
 
-def sketches_of(table: pa.Table) -> list[Expected]:
-    return integrity.expected(manifest.outputs(table, "statistics"))
+class Group(NamedTuple):
+    path: str
+    members: Sequence[Expected | Group]
 
 
-def groups_of(table: pa.Table) -> dict[str, list[Expected]]:
-    """None for a few shards. A group ends at a hash that begins with 00, so one change moves no other group."""
-    members = sketches_of(table)
-    groups: list[list[Expected]] = [[]]
-    for member in members if len(members) > _GROUP_FROM else ():
-        groups[-1].append(member)
-        if member.sha256.startswith("00") or len(groups[-1]) == _LARGEST_GROUP:
-            groups.append([])
-    return {_path_of(group): group for group in groups if group}
+def levels_of(table: pa.Table) -> list[Sequence[Expected | Group]]:
+    """The shards' files, their groups, the groups of those, and so on. Each level covers every shard once."""
+    levels: list[Sequence[Expected | Group]] = [integrity.expected(manifest.outputs(table, "statistics"))]
+    while len(levels[-1]) > _UNGROUPED:
+        levels.append(list(_grouped(levels[-1], _GROUPS_A_GROUP if len(levels) > 1 else _SHARDS_A_GROUP)))
+    return levels
 
 
-def _path_of(group: list[Expected]) -> str:
-    return (
-        f"{FOLDER}/{hashlib.sha256(''.join(member.sha256 for member in group).encode()).hexdigest()[:32]}.bin"
-    )
+def cached_paths(table: pa.Table) -> set[str]:
+    return {group.path for level in levels_of(table)[1:] for group in level}
+
+
+def _grouped(members: Sequence[Expected | Group], usual: int) -> Iterator[Group]:
+    """A member's path names its content, so a group's does too."""
+    start = 0
+    for end, member in enumerate(members, 1):
+        is_last = end - start > 1 and zlib.crc32(member.path.encode()) % usual == 0
+        if is_last or end - start == 4 * usual or end == len(members):
+            name = hashlib.sha256("\n".join(it.path for it in members[start:end]).encode()).hexdigest()
+            yield Group(f"{FOLDER}/{name[:32]}.bin", members[start:end])
+            start = end

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import pyarrow as pa
 
 from shardwell.info.statistics.column import Column, FedColumn
-from shardwell.info.statistics.leaves import leaves_of
+from shardwell.info.statistics.leaves import Leaf, leaves_of
 from shardwell.info.statistics.records import SplitRecord, decode, encode
 
 
 class Collector:
-    """Sees each batch once. It may hold on to one for a while, so its buffers must not be written to again."""
+    """Sees each batch once. It may hold one for a while, so its buffers must not be written to again."""
 
     def __init__(self, schema: pa.Schema) -> None:
-        self._leaves = leaves_of(schema)
+        self._leaves = _leaves(schema.serialize().to_pybytes())
         self._rows: Counter[str] = Counter()
         self._columns: dict[str, list[FedColumn]] = {}
 
@@ -35,6 +36,12 @@ class Collector:
                 for split, columns in self._columns.items()
             }
         )
+
+
+@lru_cache(8)
+def _leaves(schema: bytes) -> tuple[Leaf, ...]:
+    """By the schema's bytes, because schemas that differ only in their metadata compare equal."""
+    return leaves_of(pa.ipc.read_schema(pa.py_buffer(schema)))
 
 
 @dataclass

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwell.info.statistics.distinct import SHORT, hash_each, hash_short, offsets_of
+from shardwell.info.statistics.distinct import SHORT, hash_each, hash_one, hash_short, offsets_of
 from shardwell.info.statistics.leaves import Leaf, flatten, plain, to_numbers, validity
 from shardwell.info.statistics.moments import Array
 from shardwell.info.statistics.records import ColumnRecord
@@ -15,6 +17,7 @@ from shardwell.info.statistics.sketch import CAPACITY, Sketch
 _HELD_BYTES = 1 << 20
 _STRING_BLOCK = 1 << 15
 _FEW_STRINGS = 128
+_ONE_BY_ONE = 16
 _WITH_OFFSETS = (pa.string(), pa.binary())
 
 
@@ -81,7 +84,7 @@ class FedColumn(Column):
             numbers = Sketch("tensor" if leaf.shape and leaf.shape[-1] else "numbers", dtype)
         elif leaf.kind in ("string", "bytes"):
             numbers, hashes = Sketch("numbers", "<i8"), Sketch("hashes", "<u8")
-        super().__init__(leaf.path, form_of(leaf), numbers, hashes)
+        super().__init__(leaf.path, leaf.form, numbers, hashes)
         self._leaf = leaf
         self._keeps_values = leaf.keeps_values
         self._held: list[pa.Array] = []
@@ -122,10 +125,27 @@ class FedColumn(Column):
 
     def _take_held(self) -> None:
         held, self._held, self._held_bytes = self._held, [], 0
-        if held:
-            short = self._take_long(held[0] if len(held) == 1 else pa.concat_arrays(held))
-            for start in range(0, len(short), _STRING_BLOCK):
-                self._take_short(short[start : start + _STRING_BLOCK])
+        if not any(map(len, held)):
+            return
+        strings = held[0] if len(held) == 1 else pa.concat_arrays(held)
+        if len(strings) <= _ONE_BY_ONE and not self.spellings:
+            self._take_few(strings.drop_null() if strings.null_count else strings)
+            return
+        short = self._take_long(strings)
+        for start in range(0, len(short), _STRING_BLOCK):
+            self._take_short(short[start : start + _STRING_BLOCK])
+
+    def _take_few(self, strings: pa.Array) -> None:
+        assert self.numbers and self.hashes
+        data = memoryview(strings.buffers()[2] or b"")
+        values = [bytes(data[start:end]) for start, end in pairwise(offsets_of(strings).tolist())]
+        keys = list(map(hash_one, values))
+        self.numbers.add(np.array(list(map(len, values)), "<i8"))
+        self.hashes.add(np.array(keys, "<u8"))
+        if self._keeps_values:
+            self.spellings = {
+                key: value for key, value in zip(keys, values, strict=True) if len(value) <= SHORT
+            }
 
     def _take_long(self, strings: pa.Array) -> pa.Array:
         """Returns the short strings, without nulls."""
@@ -157,12 +177,6 @@ class FedColumn(Column):
             at = pc.index_in(wanted, _to_arrow(keys)).drop_null()
             keys, strings = keys[to_numbers(at, "<i4")], strings.take(at)
         self.spellings.update(zip(keys.tolist(), strings.to_pylist(), strict=True))
-
-
-def form_of(leaf: Leaf) -> str:
-    return (
-        f"{leaf.unit or leaf.dtype or leaf.kind}{leaf.type.bit_width if leaf.unit else ''}{leaf.shape or ''}"
-    )
 
 
 def _to_arrow(numbers: Array) -> pa.Array:

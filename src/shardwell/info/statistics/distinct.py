@@ -22,11 +22,15 @@ _INDEX_BITS = 13
 _RANK_BITS = 64 - _INDEX_BITS
 REGISTERS = 1 << _INDEX_BITS
 
+_WORD = (1 << 64) - 1
+_GAMMA = 0x9E3779B97F4A7C15
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+
 
 def hash_numbers(values: Array) -> Array:
     if values.dtype.kind == "f":
         # Adding zero turns -0.0 into 0.0.
-        return _mix((values.astype(np.float64) + 0.0).view(np.uint64))
+        return _mix(np.add(values, 0.0, dtype=np.float64).view(np.uint64))
     return _mix(values.astype(np.uint64))
 
 
@@ -39,6 +43,17 @@ def hash_short(strings: pa.Array, lengths: Array) -> Array:
     mixed = matrix * _BY_POSITION[0, :words]
     mixed ^= mixed >> np.uint64(29)
     return _mix(np.einsum("ij,j->i", mixed, _BY_POSITION[1, :words]) + _mix(lengths.astype(np.uint64)))
+
+
+def hash_one(value: bytes) -> int:
+    """What `hash_short` or `hash_each` gives. For a few strings, NumPy's calls would cost ten times this."""
+    if len(value) > SHORT:
+        return xxh3_64_intdigest(value)
+    total = _mix_one(len(value))
+    for at, (first, second) in zip(range(0, len(value), 8), _FACTORS, strict=False):
+        mixed = int.from_bytes(value[at : at + 8], "little") * first & _WORD
+        total += (mixed ^ mixed >> 29) * second
+    return _mix_one(total)
 
 
 def hash_each(strings: pa.Array, starts: Array, ends: Array) -> Array:
@@ -55,9 +70,15 @@ def offsets_of(strings: pa.Array) -> Array:
 
 
 def observe(registers: Array, hashes: Array) -> None:
-    _, bits = np.frexp((hashes & np.uint64((1 << _RANK_BITS) - 1)).astype(np.float64))
-    index = (hashes >> np.uint64(_RANK_BITS)).astype(np.intp)
-    np.maximum.at(registers, index, (_RANK_BITS + 1 - bits).astype(np.uint8))
+    low_bits = (1 << _RANK_BITS) - 1
+    if (floor := int(registers.min())) > 1:
+        # Only a hash with this many leading zeros can still raise a register.
+        hashes = hashes.compress(hashes & np.uint64(low_bits ^ low_bits >> floor) == 0)
+    # A float's exponent gives the place of the highest bit.
+    exponents = (hashes & np.uint64(low_bits) | np.uint64(1)).view(np.int64).astype(np.float64).view(np.int64)
+    exponents >>= 52
+    ranks = (1023 + _RANK_BITS - exponents).astype(np.uint8)
+    np.maximum.at(registers, (hashes >> np.uint64(_RANK_BITS)).view(np.int64), ranks)
 
 
 def estimate(registers: Array) -> int:
@@ -70,13 +91,21 @@ def estimate(registers: Array) -> int:
 
 
 def _mix(bits: Array) -> Array:
-    """SplitMix64's step, in place."""
-    bits += np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
+    """SplitMix64's step, in place, without the last shift: that mends the low bits, which are not used."""
+    bits += np.uint64(_GAMMA)
+    shifted = np.empty_like(bits)
+    for shift, factor in _ROUNDS:
+        bits ^= np.right_shift(bits, np.uint64(shift), out=shifted)
         bits *= np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def _mix_one(bits: int) -> int:
+    bits = bits + _GAMMA & _WORD
+    for shift, factor in _ROUNDS:
+        bits = (bits ^ bits >> shift) * factor & _WORD
     return bits
 
 
 _BY_POSITION = (_mix(np.arange(2 * SHORT // 8, dtype=np.uint64)) | np.uint64(1)).reshape(2, -1)
+_FACTORS: list[list[int]] = _BY_POSITION.T.tolist()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,8 @@ from shardwell.model.columns import is_free_text, labels_of
 
 Kind = Literal["int", "float", "bool", "time", "string", "bytes", "struct", "other"]
 
-_WIDENED = (pa.bool_(), pa.float16())
+_DECIMALS = (pa.decimal32(1), pa.decimal64(1), pa.decimal128(1), pa.decimal256(1))
+_WIDENED = {type.id for type in (pa.bool_(), pa.float16(), *_DECIMALS)}
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ class Leaf:
     def labels(self) -> list[str] | None:
         return labels_of(self.field)
 
-    @property
+    @cached_property
     def keeps_values(self) -> bool:
         return self.kind == "string" and not is_free_text(self.field)
 
-    @property
+    @cached_property
     def dtype(self) -> str | None:
         """The NumPy type in which its numbers are handled, if it has numbers."""
         if self.kind == "float":
@@ -51,6 +53,12 @@ class Leaf:
         if self.kind in ("int", "time"):
             return f"<{'u' if pa.types.is_unsigned_integer(self.type) else 'i'}{self.type.bit_width // 8}"
         return None
+
+    @cached_property
+    def form(self) -> str:
+        """The statistics of two columns can be merged when this agrees."""
+        values = f"{self.unit}{self.type.bit_width}" if self.unit else self.dtype or self.kind
+        return f"{values}{self.shape or ''}"
 
     @property
     def unit(self) -> str | None:
@@ -103,7 +111,7 @@ def flatten(array: pa.Array, shape: tuple[int | None, ...]) -> tuple[pa.Array, t
 
 def to_numbers(array: pa.Array, dtype: str) -> Array:
     """The values that are not null. `to_numpy` would import pandas wherever that is installed."""
-    if pa.types.is_decimal(array.type) or array.type in _WIDENED:
+    if array.type.id in _WIDENED:
         array = array.cast(pa.from_numpy_dtype(np.dtype(dtype)), safe=False)
     if array.null_count:
         array = array.drop_null()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwell.info.statistics.collector import load
-from shardwell.info.statistics.column import Column, FedColumn, form_of
+from shardwell.info.statistics.column import Column, FedColumn
 from shardwell.info.statistics.leaves import Leaf, leaves_of, walk
 from shardwell.info.statistics.moments import Array
 from shardwell.info.statistics.records import Moments
@@ -103,7 +103,7 @@ def profiles(blob: bytes, schema: pa.Schema) -> dict[str, SplitProfile]:
         name: SplitProfile(
             split.rows,
             tuple(
-                _profile(leaf, split.columns.get((leaf.path, form_of(leaf))) or FedColumn(leaf))
+                _profile(leaf, split.columns.get((leaf.path, leaf.form)) or FedColumn(leaf))
                 for leaf in leaves
             ),
         )

@@ -19,17 +19,16 @@ class Quantiles:
 
         self._sketch: Any = kll_doubles_sketch.deserialize(stored) if stored else kll_doubles_sketch(_K)
 
-    def add(self, values: Array, counts: Array) -> None:
+    def add(self, values: Array, counts: Array | int) -> None:
         """Sorted values, each seen `counts` times.
 
         An update costs 57 ns a value, so only evenly spaced ranks go in. The sketch takes no weights,
         but merging it with itself doubles them.
         """
-        ranks = np.cumsum(counts)
-        total = int(ranks[-1])
+        total = counts * len(values) if isinstance(counts, int) else int(counts.sum())
         doublings = max(0, (total // _POINTS).bit_length() - 1)
-        taken = round(total / (1 << doublings))
-        picked = np.searchsorted(ranks, (np.arange(taken) + 0.5) * (total / taken))
+        ranks = (_middles(round(total / (1 << doublings))) * total).astype(np.int64)
+        picked = ranks // counts if isinstance(counts, int) else counts.cumsum().searchsorted(ranks, "right")
         part = type(self._sketch)(_K)
         part.update(values[picked].astype(np.float64))
         for _ in range(doublings):
@@ -41,8 +40,13 @@ class Quantiles:
 
     def points(self) -> tuple[Array, Array]:
         """Sorted values with weights, which stand for the whole distribution."""
-        values, weights = zip(*sorted(self._sketch), strict=True)
-        return np.array(values), np.array(weights)
+        # Not by iterating: datasketches 5.2 then gives wrong weights when the lowest level is empty.
+        return np.unique(self._sketch.get_quantiles(_middles(4 * _POINTS).tolist()), return_counts=True)
 
     def serialize(self) -> bytes:
         return bytes(self._sketch.serialize())
+
+
+def _middles(count: int) -> Array:
+    """Of so many equal parts of the range from 0 to 1."""
+    return (np.arange(count) + 0.5) / count

@@ -68,7 +68,8 @@ class Sketch:
         if self._quantiles:
             self._quantiles.merge(Quantiles(other.quantiles))
         self.undercount += other.undercount
-        self._keep_frequent(*self._union(values, counts))
+        if len(values):
+            self._keep_frequent(*self._union(values, counts))
 
     def settle(self) -> None:
         """Take in all that was held back. The attributes and the figures below are then current."""
@@ -111,7 +112,7 @@ class Sketch:
         in_full = max(0, _UNSAMPLED - self.moments.count) if self.mode == "tensor" else len(values)
         moments, values = (Moments(len(values)), values) if self.mode == "hashes" else measure(values)
         self.moments = combine(self.moments, moments)
-        self._count(*_tally(values[:in_full]))
+        self._count_each(values[:in_full], 1)
         if len(rest := values[in_full:]):
             self._drawn.append(rest[self._random.integers(len(rest), size=round(len(rest) / _SAMPLE))])
             if sum(map(len, self._drawn)) >= _BLOCK or len(self._drawn) >= 1024:
@@ -123,9 +124,24 @@ class Sketch:
 
     def _count_drawn(self) -> None:
         if self._drawn:
-            values, counts = _tally(np.concatenate(self._drawn))
+            self._count_each(np.concatenate(self._drawn), _SAMPLE)
             self._drawn = []
-            self._count(values, counts * _SAMPLE)
+
+    def _count_each(self, values: Array, weight: int) -> None:
+        if not len(values):
+            return
+        # NumPy's vectorised sort starts at 32 bits.
+        ordered = np.sort(values if values.itemsize >= 4 else values.astype(np.int32))
+        ordered = ordered.astype(values.dtype, copy=False)
+        repeats = ordered[1:] == ordered[:-1]
+        if len(ordered) - np.count_nonzero(repeats) <= max(CAPACITY, len(ordered) // 2):
+            self._count(*_tally(ordered, weight))
+            return
+        # Most values are here once. Taking one off each, as Misra-Gries would next, leaves few to count.
+        self._feed(self._start_sketches(), ordered, weight)
+        self.undercount += weight
+        if repeats.any():
+            self._keep_frequent(*self._union(*_tally(ordered[1:][repeats], weight)))
 
     def _count(self, values: Array, counts: Array) -> None:
         if not len(values):
@@ -143,7 +159,7 @@ class Sketch:
                 self._feed(self._registers, self.values, self.counts)
         return self._registers
 
-    def _feed(self, registers: Array, values: Array, counts: Array) -> None:
+    def _feed(self, registers: Array, values: Array, counts: Array | int) -> None:
         if self.mode != "tensor":
             distinct.observe(registers, values if self.mode == "hashes" else distinct.hash_numbers(values))
         if self._quantiles:
@@ -167,13 +183,9 @@ class Sketch:
         self.values, self.counts = values, counts
 
 
-def _tally(values: Array) -> tuple[Array, Array]:
-    if not len(values):
-        return values, _NO_COUNTS
-    # NumPy's vectorised sort starts at 32 bits.
-    ordered = np.sort(values if values.itemsize >= 4 else values.astype(np.int32))
+def _tally(ordered: Array, weight: int) -> tuple[Array, Array]:
     starts = _run_starts(ordered)
-    return ordered[starts].astype(values.dtype, copy=False), np.diff(starts, append=len(values))
+    return ordered[starts], np.diff(starts, append=len(ordered)) * weight
 
 
 def _run_starts(ordered: Array) -> Array:
