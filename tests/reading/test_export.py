@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import shardwell
-from shardwell.cli.main import main
+from shardwell.cli.main import run
 from shardwell.datasets import registry
 from shardwell.errors import StoreError, UsageError
 from shardwell.model.commit import DataFile
@@ -62,7 +62,7 @@ def test_an_export_is_hard_links_with_info_and_outlives_the_store(revision, out,
 
 def test_the_command_exports_once_and_then_has_nothing_to_do(revision, out, capsys):
     for changed in (True, False):
-        assert main(["export", "dolma", str(out), "--format", "jsonl", "--json"]) == 0
+        assert run(["export", "dolma", str(out), "--format", "jsonl", "--json"]) == 0
         printed = json.loads(capsys.readouterr().out)
         assert printed == {
             "ref": revision.ref,

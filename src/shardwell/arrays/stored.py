@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 
 from shardwell import api
+from shardwell.errors import SyncFailed
 from shardwell.model.commit import DataFile
 from shardwell.model.settings import store_location
 from shardwell.reading.refs import Location
@@ -29,7 +30,13 @@ def stored_revision(name: str, split: str, store: Location, mirror: Location) ->
     if name == "higgs":
         warnings.warn("HIGGS is a 2.8 GB download. It is fetched once, and kept in the store.", stacklevel=4)
     refreshed = commit is not None and shelf.tracking(commit).refresh
-    api.sync(name, store=shelf.store, mirror=mirror, match=match, inline=True, no_refresh=not refreshed)
+    try:
+        api.sync(name, store=shelf.store, mirror=mirror, match=match, inline=True, no_refresh=not refreshed)
+    except SyncFailed as error:
+        # The sync's own message speaks of budgets and flags, which `load_dataset` does not have.
+        causes = " ".join(dict.fromkeys(failure.error for failure in error.result.failures)) or error
+        advice = "To use a copy of its files, pass mirror= or set SHARDWELL_MIRROR."
+        raise SyncFailed(f"{name} cannot be synced: {causes}\n{advice}", error.result) from None
     return api.open(str(shelf), store=shelf.store)
 
 

@@ -75,7 +75,7 @@ def _entries(given: str) -> dict[str, list[str]]:
     pattern = glob.escape(here) + location.removeprefix(here) if location.startswith(here) else location
     if not (found := [name for name in glob_files(pattern) if not os.path.basename(name).startswith(".")]):
         raise UsageError(f"No file matches {redact(given)}.")
-    return {location: found}
+    return _by_split(location, found, os.getcwd())
 
 
 def _in_folder(folder: str, given: str) -> dict[str, list[str]]:
@@ -85,13 +85,17 @@ def _in_folder(folder: str, given: str) -> dict[str, list[str]]:
         parent, name = os.path.split(location)
         if (ending := _DATA_FILE.search(name)) and "/." not in location[len(folder) :]:
             entries.setdefault(f"{parent}/*{ending[0]}", []).append(location)
-    for pattern, found in list(entries.items()):
-        if len({_split_of([location], folder) for location in found}) > 1:
-            del entries[pattern]
-            entries |= {location: [location] for location in found}
     if not entries:
         raise UsageError(f"The folder {given} holds no JSON Lines, CSV, TSV or Parquet file.")
-    return entries
+    parts = (_by_split(pattern, found, folder) for pattern, found in entries.items())
+    return {entry: found for part in parts for entry, found in part.items()}
+
+
+def _by_split(pattern: str, found: list[str], home: str) -> dict[str, list[str]]:
+    """The files one by one where the pattern would mix splits."""
+    if len({_split_of([location], home) for location in found}) > 1:
+        return {location: [location] for location in found}
+    return {pattern: found}
 
 
 def _to_sample(entries: dict[str, list[str]]) -> list[str]:

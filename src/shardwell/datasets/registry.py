@@ -65,9 +65,26 @@ def load(name: str, config: str | None, settings: Mapping[str, str]) -> Dataset:
         )
     try:
         found = resolve_name(target)
-    except (ImportError, AttributeError) as error:
-        raise UsageError(f"The dataset {name} cannot be loaded from {target}: {error}.") from error
-    return found(config, settings) if callable(found) else only_config(found, config, settings)  # type: ignore[no-any-return]
+    except Exception as error:  # Importing another package's module may raise anything.
+        raise UsageError(
+            f"The dataset {name} cannot be loaded from {target}: {type(error).__name__}: {error}."
+        ) from error
+    if callable(found):
+        return _checked(found(config, settings), name, target)
+    return only_config(_checked(found, name, target), config, settings)
+
+
+def _checked(found: object, name: str, target: str) -> Dataset:
+    from shardwell.model.dataset import Dataset
+
+    where = f"The entry point {name} = {target}"
+    if not isinstance(found, Dataset):
+        raise UsageError(f"{where} must name a Dataset, or a function that returns one.")
+    if found.name != name:
+        raise UsageError(f"{where} gives the dataset {found.name!r}. Give both the same name.")
+    if not (found.read or found.steps):
+        raise UsageError(f"{where} gives a Dataset that has no `read`. Add one.")
+    return found
 
 
 def only_config(dataset: Dataset, config: str | None, settings: Mapping[str, str]) -> Dataset:

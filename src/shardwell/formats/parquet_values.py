@@ -92,7 +92,7 @@ def _cast_by_halves(values: pa.Array, start: int, column: pa.Field, result: Conv
 
 
 def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    if family(values.type) == "list" and values.type != kind:
+    if family(values.type) == "list":
         _cast(values.flatten(), kind.value_type)  # Only for its checks: after them, nothing is lost.
         if values.offset or len(values.values) > len(values.flatten()):
             values = pa.concat_arrays([values])  # A slice's cast would look at its neighbours' items.
@@ -111,7 +111,9 @@ def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _loses(values: pa.Array, cast: pa.Array) -> bool:
-    """What Arrow's safe cast lets through: 7 as true, 1e300 as infinity, a time as its day."""
+    """What Arrow's safe cast lets through: 7 as true, 1e300 as infinity, 0xFF as -1, a time as its day."""
+    if types.is_integer(cast.type) and family(values.type) == "text":
+        return bool(pc.any(pc.match_substring(values.cast(pa.large_string()), "x", ignore_case=True)).as_py())
     if types.is_floating(cast.type) and values.type == pa.float64():
         return bool(pc.any(pc.and_not(pc.is_inf(cast.cast(pa.float64())), pc.is_inf(values))).as_py())
     if (family(values.type), family(cast.type)) == ("number", "bool") or (

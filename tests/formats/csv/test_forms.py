@@ -46,7 +46,9 @@ FORMS = {
     "decimal comma": saved(";").replace("0.5", "0,5").replace("12.25", "12,25"),
     "NA": CLEAN.replace('c",', 'c",NA'),
     "header again": CLEAN.replace("3,plain", "\ufeffid,full_text,score\n3,plain"),
-    "other order and more columns": ',score,x,full_text,id\n0,.5,,"café, naïve",1\n1,,,"a ""b""\nc",2\n2,-12.25,,plain,3\n',
+    "other order and more columns": (
+        ',score,x,full_text,id\n0,.5,,"café, naïve",1\n1,,,"a ""b""\nc",2\n2,-12.25,,plain,3\n'
+    ),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
     "gzip members split in a line": gzip.compress(CLEAN.encode()[:30]) + gzip.compress(CLEAN.encode()[30:]),
     "zstd frames": zstandard.compress(CLEAN.encode()[:30]) + zstandard.compress(CLEAN.encode()[30:]),

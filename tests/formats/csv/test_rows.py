@@ -132,8 +132,7 @@ def test_the_quick_way_agrees_with_the_careful_one(tmp_path, body, kind, end, si
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(split, "quickly", lambda *_: None)
         patch.setattr(columns, "_in_part", columns._one_by_one)
-        if not kind.startswith("string"):
-            patch.setattr(columns, "_all_at_once", lambda *_: None)
+        patch.setattr(columns, "_all_at_once", lambda cells, to, _: cells if to.type == "string" else None)
         careful = read()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reader, "BLOCK_BYTES", size)

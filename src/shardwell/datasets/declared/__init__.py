@@ -17,7 +17,7 @@ from shardwell.datasets.declared.declaration import (
     from_document,
     to_document,
 )
-from shardwell.datasets.registry import only_config
+from shardwell.datasets.registry import known, only_config
 from shardwell.errors import UsageError
 from shardwell.model.dataset import Dataset, Input, Shard
 from shardwell.model.ledger import Ledger
@@ -44,6 +44,9 @@ def load_declaration(path: str) -> str:
         if len(data) > MAX_BYTES:
             raise UsageError(f"it is over {MAX_BYTES // 1000} kB. Name many files by a glob or a listing.")
         declaration = from_document(toml_text.parse(toml_text.decode(data)))
+        # Not checked again once recorded: a package installed later must not stop a refresh.
+        if declaration.name in known():
+            raise UsageError(f'name is "{declaration.name}", which an installed dataset has. Choose another.')
     except UsageError as error:
         raise UsageError(redact(f"{path}: {error}")) from None
     root = declaration.root

@@ -144,7 +144,13 @@ def _from_jsonl(heads: list[bytes], name: str) -> Guess:
             f"{name} has no line that is a JSON object. JSON Lines has one object a line: jq -c . FILE"
         )
     _check_width(len(keys))
-    return Guess("jsonl", _schema({key: guess_types.of_json([row.get(key) for row in rows]) for key in keys}))
+    types, doubts = {}, []
+    for key in keys:
+        values = [row.get(key) for row in rows]
+        types[key] = guess_types.of_json(values)
+        if types[key].startswith("string") and any(type(value) in (int, float) for value in values):
+            doubts += guess_types.mixed_doubt(key, values)
+    return Guess("jsonl", _schema(types), doubts=doubts)
 
 
 def _from_tables(tables: list[Table]) -> Guess:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import hashlib
+import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -96,7 +97,7 @@ def _expand(entry: Entry, root: str, upstream: Upstream, key: str) -> list[tuple
         places = [
             _anchor(line, root)
             if "://" in line or line.startswith(("/", "~/"))
-            else (base, posixpath.join(folder, line))
+            else (base, posixpath.join(folder, _tidy(line, base)))
             for line in lines
         ]
     elif not is_http(base) and glob.has_magic(rest):
@@ -104,6 +105,9 @@ def _expand(entry: Entry, root: str, upstream: Upstream, key: str) -> list[tuple
         if not places:
             where = f"the mirror {upstream.mirror}" if _globs_mirror(upstream) else base or "/"
             raise MissingFile(redact(f"{key}: no file matches {rest} in {where}. Correct the pattern."))
+    elif upstream.mirror is None and "://" not in location and os.path.isdir(location):
+        pattern = posixpath.join(written, "*")
+        raise UsageError(f'{key}: {location} is a folder. Name its files, as in "{pattern}".')
     else:
         places = [(base, rest)]
     return [(f"{base}/{rest}", _path(base, rest)) for base, rest in places]
@@ -111,10 +115,8 @@ def _expand(entry: Entry, root: str, upstream: Upstream, key: str) -> list[tuple
 
 def _anchor(written: str, root: str) -> tuple[str, str]:
     """Cut a location in two: a folder or host, and what is below it, which names the shard."""
-    if "://" not in written:
-        written = written.replace("\\", "/")
     if "://" not in written and not written.startswith(("/", "~/")):
-        base, rest = root.rstrip("/"), written if is_http(root) else posixpath.normpath(written)
+        base, rest = root.rstrip("/"), _tidy(written, root)
         # Naming ../data/a.csv as data/a.csv keeps its id when the project's folder moves.
         while rest.startswith("../") and "/" in base.split("://", 1)[-1]:
             base, rest = base.rpartition("/")[0], rest.removeprefix("../")
@@ -124,6 +126,12 @@ def _anchor(written: str, root: str) -> tuple[str, str]:
         return root.rstrip("/"), location[len(root.rstrip("/")) + 1 :]
     found = re.fullmatch(r"(.*?://[^/?]*|)/?(.*)", location, re.DOTALL)
     return (found[1], found[2]) if found else ("", location)
+
+
+def _tidy(relative: str, base: str) -> str:
+    """One spelling for each file, so that ./a and a are not read twice. In a name, # is no fragment."""
+    path, mark, query = relative.replace("#", "%23").partition("?") if is_http(base) else (relative, "", "")
+    return posixpath.normpath(path.replace("\\", "/")) + mark + query
 
 
 def _globs_mirror(upstream: Upstream) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 from shardwell.datasets.declared import guess_types
+from shardwell.datasets.declared.guess_types import NUMBER
 from shardwell.errors import UsageError
 from shardwell.formats.csv import dates, numbers
 from shardwell.formats.csv.columns import MISSING, Notation
@@ -18,7 +19,6 @@ from shardwell.formats.csv.syntax import Syntax
 from shardwell.formats.csv.text import other_encoding_at
 
 _MOST_CELLS = 100_000
-_NUMBER = re.compile(r" *[+-]?[\d.,\xa0\u202f]*\d(e[+-]?\d+)? *", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _score(syntax: Syntax, rows: list[Row]) -> tuple[bool, float, bool]:
     if syntax.delimiter == " ":
         # Any prose splits at spaces, so only a table of numbers counts.
         cells = [cell for row in rows[1:] for cell in row.cells]
-        even *= 0.5 * (2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells))
+        even *= 0.5 * (2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells))
     # A decimal comma splits each row evenly too, but not the header.
     heads = any(len(row.cells) == width and not _has_number(row.cells) for row in rows[:1])
     return width > 1 and even > 0.4, (even + heads) * (width > 1), syntax.delimiter != "," and width > 1
@@ -136,24 +136,22 @@ def _first_of_table(rows: list[Row], width: int) -> Row:
 
 
 def _has_number(cells: list[str]) -> bool:
-    return any(map(_NUMBER.fullmatch, cells))
+    return any(map(NUMBER.fullmatch, cells))
 
 
 def _is_header(names: list[str], body: list[list[str]]) -> bool:
     """A row with numbers is data, unless they are years, or it has a word where the others have numbers."""
-    amounts = [name for name in names if _NUMBER.fullmatch(name)]
+    amounts = [name for name in names if NUMBER.fullmatch(name)]
     if not amounts or (len(amounts) > 1 and all(re.fullmatch(r"(19|20)\d\d", name) for name in amounts)):
         return True
     words = [at for at, name in enumerate(names) if name.isidentifier() and name.lower() not in MISSING]
-    return bool(body) and any(all(_NUMBER.fullmatch(row[at]) for row in body) for at in words)
+    return bool(body) and any(all(NUMBER.fullmatch(row[at]) for row in body) for at in words)
 
 
 def _with_notation(table: Table) -> Table:
     """Write down what the sample shows of numbers and dates, since a later file may not show it."""
     numeric = [
-        cells
-        for cells in table.columns.values()
-        if all(not cell or _NUMBER.fullmatch(cell) for cell in cells)
+        cells for cells in table.columns.values() if all(not cell or NUMBER.fullmatch(cell) for cell in cells)
     ]
     amounts = [cell for cells in numeric for cell in cells]
     mark = numbers.find_mark(amounts, table.delimiter)
@@ -170,4 +168,6 @@ def _with_notation(table: Table) -> Table:
                 )
             elif guess_types.of_cells(cells, replace(notation, day_first=True)).startswith(("date", "time")):
                 doubts.append(f"{name} is left as a string. If it holds dates, set csv.date_format.")
+            else:
+                doubts += guess_types.mixed_doubt(name, cells)
     return replace(table, dialect=dialect, notation=notation, doubts=doubts)

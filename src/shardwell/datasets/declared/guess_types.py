@@ -14,6 +14,7 @@ from shardwell.formats.csv.numbers import is_not_finite
 from shardwell.formats.parquet_values import family, plain_type
 
 _FREE_TEXT_CHARACTERS = 100
+NUMBER = re.compile(r" *[+-]?[\d.,\xa0\u202f]*\d(e[+-]?\d+)? *", re.IGNORECASE)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 # Postcodes, phone numbers and card numbers would lose something as numbers.
 _CODE = re.compile(r"0\d.*|\+\d[\d ]*|\d{20,}|\d+[eE]\d+|\d+( \d+)+")
@@ -37,6 +38,18 @@ def of_cells(cells: Sequence[str], notation: Notation) -> str:
         if _all_fit(present, spelled, notation):
             return spelled + optional
     return _text_or_string(cells) + "?" * (not cells or not all(cells))
+
+
+def mixed_doubt(name: str, values: Sequence[Any]) -> list[str]:
+    """For a string column of mostly numbers: a total, a unit or a spreadsheet's error may be among them."""
+    present = [text for value in values if value is not None and (text := str(value).strip())]
+    words = [text for text in present if not NUMBER.fullmatch(text)]
+    if not words or 2 * len(words) >= len(present) or any(map(_CODE.fullmatch, present)):
+        return []
+    return [
+        f"{name} is left as a string because of {words[0][:40]!r}. "
+        "Declare it a number to have such rows rejected."
+    ]
 
 
 def _all_fit(cells: set[str], spelled: str, notation: Notation) -> bool:

@@ -146,6 +146,8 @@ def _from_header_on(
             if count > max(most, least):
                 most, (syntax, rows), above = count, option, at
     header = rows[above]
+    if not most and re.match(rb'\s*\{\s*".*\}\s*$', header.record.text, re.DOTALL):
+        raise DataError(f'{name} is not CSV but JSON Lines. Set format = "jsonl".')
     if not most:
         raise DataError(
             f"{name} has no header with the columns {_listed(schema.names)}. Line {header.record.line} is "
