@@ -1,4 +1,4 @@
-"""Today's public surface. `python -m tests.support.surface > tests/released.json` records it for a release."""
+"""The public surface. `python -m tests.support.surface > tests/released.json` records it for a release."""
 
 import argparse
 import inspect

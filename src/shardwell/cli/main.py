@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import signal
@@ -21,7 +22,13 @@ INTERRUPTED = 130
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    os.environ.setdefault("DO_NOT_TRACK", "1")  # Prefect's client would report its use.
+    # Imports and listings make a million objects that stay. By default the collector walks them again
+    # and again, and once more at exit.
+    gc.set_threshold(10_000, 20, 1_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
