@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import re
+import shutil
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from shardwell.cli.output import Output, table
 from shardwell.datasets import registry
-from shardwell.errors import ShardwellError
+from shardwell.errors import ShardwellError, StoreError
 from shardwell.model.settings import store_location
 from shardwell.model.text import one_line, plural, size
-from shardwell.store.shelf import Shelf, published
+from shardwell.store import lease
+from shardwell.store.shelf import Shelf, all_configs
 
+_SENTENCE_END = re.compile(r"(?<![A-Z])\.(?: |$)")
 _CONFIGS = """\
 Configs:  redpajama/sample, redpajama/<en|de|fr|es|it>-<head-middle|tail>-<snapshot, as 2023-06|all>
           dolma/<v1|v1_5|v1_5-sample|v1_6|v1_6-sample|v1_7>
@@ -28,8 +33,9 @@ def list_datasets(args: argparse.Namespace) -> Output:
         except ShardwellError as error:
             config, description = registry.default_config(name), str(error)
         found.append({"name": name, "default_config": config, "description": description})
+    width = max(40, shutil.get_terminal_size((110, 24)).columns - 26)
     rows = (
-        (one["name"], one["default_config"], one_line(one["description"].partition(". ")[0].rstrip("."), 74))
+        (one["name"], one["default_config"], one_line(_SENTENCE_END.split(one["description"])[0], width))
         for one in found
     )
     return Output(found, f"{table(rows, ('DATASET', 'CONFIG', 'WHAT IT IS'))}\n\n{_CONFIGS}")
@@ -37,10 +43,18 @@ def list_datasets(args: argparse.Namespace) -> Output:
 
 def status(args: argparse.Namespace) -> Output:
     store = store_location(args.store)
-    found = [_status(shelf) for shelf in published(store)]
-    if not found:
-        return Output(found, f"The store at {store} is empty. `shardwell list` shows what can be synced.")
-    rows = (
+    found, notes, errors = [], [], []
+    for shelf in all_configs(store):
+        try:
+            if shelf.numbers():
+                found.append(_status(shelf))
+                notes += _notes(found[-1])
+            elif shelf.is_ours():
+                notes.append(_unpublished(shelf))
+        except StoreError as error:
+            found.append({"dataset": str(shelf), "ref": None, "error": str(error)})
+            errors.append(str(error))
+    rows = [
         (
             one["ref"],
             one["rows"],
@@ -50,17 +64,34 @@ def status(args: argparse.Namespace) -> Output:
             one["refresh"],
         )
         for one in found
-    )
-    errors = [
-        f"{one['dataset']}: its last run failed. {one['last_error']}" for one in found if one["last_error"]
+        if one["ref"]
     ]
     header = ("REVISION", "ROWS", "SIZE", "GAPS", "LAST GOOD CHECK", "REFRESH")
-    return Output(found, "\n".join([table(rows, header), *errors]))
+    text = "\n\n".join(filter(None, (table(rows, header) if rows else "", "\n".join(notes))))
+    if not (text or errors):
+        text = f"The store at {store} is empty. `shardwell list` shows what can be synced."
+    return Output(found, text, code=1 if errors else 0, error="\n".join(errors))
+
+
+def _notes(status: dict[str, Any]) -> Iterator[str]:
+    dataset = status["dataset"]
+    if status["running"]:
+        yield f"{dataset} is being synced."
+    if status["last_error"]:
+        yield f"{dataset} failed in its last run. {status['last_error']}"
+    if status["pinned"]:
+        yield f"{dataset} is pinned at {', '.join(f'@{number}' for number in status['pinned'])}."
+
+
+def _unpublished(shelf: Shelf) -> str:
+    if lease.is_leased(shelf):
+        return f"{shelf} is being synced for the first time."
+    return f"{shelf} has no revision yet. Sync it again to go on, or run `shardwell remove {shelf}`."
 
 
 def _status(shelf: Shelf) -> dict[str, Any]:
     commit, state = shelf.commit(shelf.numbers()[-1]), shelf.state()
-    failures = state.failures if state.last_good_check else commit.failures
+    failures = state.failures if state.last_good_check or state.last_error else commit.failures
     refresh = "on hold" if shelf.on_hold(commit) else "on" if shelf.tracking(commit).refresh else "off"
     return {
         "dataset": str(shelf),
@@ -79,6 +110,7 @@ def _status(shelf: Shelf) -> dict[str, Any]:
         "last_error": state.last_error,
         "refresh": refresh,
         "pinned": shelf.pinned(),
+        "running": lease.is_leased(shelf),
     }
 
 

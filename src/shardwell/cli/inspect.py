@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import argparse
 import shutil
-from contextlib import suppress
 from typing import Any
-
-from msgspec.structs import replace
 
 from shardwell import api
 from shardwell.cli.output import Output, table
-from shardwell.errors import ShardwellError, UsageError
+from shardwell.errors import UsageError
+from shardwell.model.commit import Commit
 from shardwell.model.text import one_line, plural, size
 from shardwell.reading.refs import find_commit
+from shardwell.store.shelf import Shelf
 
 _NARROWEST = 22
 
@@ -46,16 +45,22 @@ def verify(args: argparse.Namespace) -> Output:
     ]
     value = {"ref": ref, "ok": not damaged, "files": verdict.files, "bytes": verdict.size, "damaged": damaged}
     if not damaged:
-        return Output(
-            value,
-            f"{ref} is sound: {plural(verdict.files, 'file')}, {size(verdict.size)}, every hash as recorded.",
-        )
-    # A refresh hashes in rotation, and might take weeks to come to these.
-    with suppress(ShardwellError):
-        shelf.save_state(replace(shelf.state(), damaged=tuple(verdict.damaged)))
+        files_checked = f"{plural(verdict.files, 'file')}, {size(verdict.size)}"
+        return Output(value, f"{ref} is sound: {files_checked}, every hash as recorded.")
     text = "\n".join(f"{one['file']} {one['problem']}" for one in damaged)
-    error = f"{ref} has {plural(len(damaged), 'damaged file')}. `shardwell refresh {shelf}` rebuilds the newest revision."
+    error = f"{ref} has {plural(len(damaged), 'damaged file')}. {_how_to_mend(shelf, commit)}"
     return Output(value, text, code=1, error=error)
+
+
+def _how_to_mend(shelf: Shelf, commit: Commit) -> str:
+    if commit.number != shelf.numbers()[-1]:
+        return (
+            f"`shardwell refresh {shelf}` restores the files that it shares with the newest revision. "
+            "Any others must come from a copy of the store."
+        )
+    if shelf.on_hold(commit):
+        return "It was rolled back, so a refresh skips it. Sync it again, or roll back to another revision."
+    return f"Run `shardwell refresh {shelf}` to repair it."
 
 
 def _rows_text(rows: list[dict[str, Any]], *, every_column: bool) -> str:

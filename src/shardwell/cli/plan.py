@@ -47,6 +47,11 @@ def plan(args: argparse.Namespace) -> Output:
         ("shards", f"{listed:,} listed: {to_build:,} to build, {listed - to_build:,} reused"),
         *_costs(cost),
     ]
+    if planned.doubted:
+        doubted = plural(len(planned.doubted), "shard")
+        facts.append(("in doubt", f"{doubted} of those to build: fetched again, and kept if the same"))
+    if planned.damaged:
+        facts.append(("damaged", f"{plural(len(planned.damaged), 'stored file')}, which the sync repairs"))
     if planned.unlisted:
         facts.append(("unlisted", f"{plural(len(planned.unlisted), 'published shard')}, which --prune drops"))
     lines = [f"Plan for {job.shelf}", table(facts, indent="  ")]
@@ -59,7 +64,8 @@ def plan(args: argparse.Namespace) -> Output:
             f"\nTried on {plural(trial.shards, 'shard')}, with nothing published",
             funnel(trial.rows, trial.dropped),
             *failure_lines(trial.failures),
-            f"Projected over all {listed:,}: about {trial.projected_rows:,} rows in {size(trial.projected_bytes)}",
+            f"Projected over all {len(planned.selected):,}: about {trial.projected_rows:,} rows "
+            f"in {size(trial.projected_bytes)}",
         ]
     return Output(value, "\n".join([*lines, *(f"Note: {warning}" for warning in planned.warnings)]))
 
@@ -68,6 +74,8 @@ def _costs(cost: Estimate) -> list[tuple[str, str]]:
     free = [] if cost.free_bytes is None else [("free space", size(cost.free_bytes))]
     if cost.download_bytes is None or cost.store_bytes is None:
         return [("to download", "unknown: upstream gave no sizes"), *free]
+    if cost.download_bytes == cost.store_bytes == 0:
+        return [("to download", "nothing"), *free]
     exact = f"{size(cost.download_bytes)} (exact: {cost.download_bytes:,} bytes)"
     sampled = f"about {size(cost.download_bytes)} (sampled from up to {SAMPLED_SHARDS} shards)"
     basis = "going by the shards it has" if cost.measured else "a guess, before any filter"

@@ -40,11 +40,16 @@ def rollback(args: argparse.Namespace) -> Output:
             f"Say which revision to go back to, as in {shelf}@1. `shardwell log {shelf}` lists them."
         )
     ref, source = f"{shelf}@{upkeep.roll_back(shelf, old).number}", f"{shelf}@{old.number}"
-    text = f"Published {ref} with the content of {source}.\nRefreshes leave it alone until you run `shardwell sync {shelf}`."
+    text = f"Published {ref} with the content of {source}. Refreshes skip it until you sync it again."
     return Output({"ref": ref, "rollback_of": source}, text)
 
 
 def remove(args: argparse.Namespace) -> Output:
+    if "@" in args.dataset:
+        raise UsageError(
+            "`remove` deletes a config with all its revisions, so it takes no @. To free old revisions, "
+            "run `shardwell gc`; to undo the newest, `shardwell rollback`."
+        )
     name, config = split_name(args.dataset)
     # What a failed first sync left can be removed too, though it has no revision.
     shelf = Shelf(store_location(args.store), name, config or default_config(name))
@@ -57,9 +62,12 @@ def remove(args: argparse.Namespace) -> Output:
 def gc(args: argparse.Namespace) -> Output:
     freed = upkeep.collect(store_location(args.store), args.keep, dry_run=args.dry_run)
     verb = "Would free" if args.dry_run else "Freed"
+    counts = f"{plural(len(freed.revisions), 'revision')}, {plural(freed.files, 'file')}"
     lines = [
-        f"{verb} {size(freed.bytes)}: {plural(len(freed.revisions), 'revision')}, {plural(freed.files, 'file')}.",
+        f"{verb} {size(freed.bytes)}: {counts}." if freed.files or freed.bytes else f"{verb} nothing.",
         *(f"  {ref}" for ref in freed.revisions),
         *(f"Left {name} alone: {reason}" for name, reason in freed.skipped.items()),
     ]
-    return Output(asdict(freed) | {"dry_run": args.dry_run}, "\n".join(lines))
+    error = "\n".join(f"Could not collect {name}. {cause}" for name, cause in freed.failed.items())
+    value = asdict(freed) | {"dry_run": args.dry_run}
+    return Output(value, "\n".join(lines), code=1 if error else 0, error=error)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from enum import Enum
 from typing import TypeVar
 
@@ -16,6 +15,7 @@ from shardwell.model.receipt import InputFile, Receipt
 from shardwell.model.secrets import redact
 from shardwell.store import integrity, manifest
 from shardwell.store.shelf import State
+from shardwell.store.threads import in_threads
 from shardwell.transfer import remote
 from shardwell.transfer.fetch import Wanted
 from shardwell.transfer.locate import is_local
@@ -49,11 +49,7 @@ def ask_upstream(origin: Origin, ask: Callable[[T], R], items: Sequence[T]) -> l
     """As many at once as a host allows."""
     if origin.mirror and is_local(origin.mirror):
         return [ask(item) for item in items]
-    pool = ThreadPoolExecutor(min(origin.link.max_connections, 32))
-    try:
-        return list(pool.map(ask, items))
-    finally:
-        pool.shutdown(cancel_futures=True, wait=False)
+    return list(in_threads(ask, items, min(origin.link.max_connections, 32)))
 
 
 def audit(receipt: Receipt, wanted: Sequence[Wanted], origin: Origin) -> Finding:

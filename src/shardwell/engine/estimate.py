@@ -65,7 +65,9 @@ def estimate(plan: Plan, *, ask: bool = True) -> Estimate:
     def scaled(total: float) -> int:
         return int(total * len(plan.to_build) // max(1, len(known)))
 
-    stored = sum(found * (_guessed_ratio(order) if ratio is None else ratio) for order, found in known)
+    # A shard that is only in doubt, as after a change of mirror, most likely stays as it is.
+    new = [(order, found) for order, found in known if order.previous is None]
+    stored = sum(found * (_guessed_ratio(order) if ratio is None else ratio) for order, found in new)
     download = sum(found for order, found in known if order.base is None)
     return Estimate(
         scaled(download), len(known) == len(plan.to_build), scaled(stored), ratio is not None, free

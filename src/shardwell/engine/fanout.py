@@ -56,7 +56,7 @@ def build_all(plan: Plan, runner: Runner, tally: Tally) -> pa.Table:
     """The new receipts. A shard's failure goes into the tally; what dooms the whole run is raised."""
     job, progress = plan.job, runner.progress
     progress.stage, progress.total, progress.done = "build", len(plan.to_build), 0
-    allowed = allowance(job.options.max_failed_shards or "0", len(plan.selected))
+    allowed = allowance(job.options.max_failed_shards or "0", plan.size)
     bundles = _Bundles(job, plan.orders(), share=len(plan.to_build) > SHARE_TASKS_ABOVE)
     tables, receipts = [], list[Receipt]()
     failed_in_a_row = unreachable = 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from shardwell.model.receipt import Rows
 from shardwell.model.result import Changes, Failure, SyncResult
 from shardwell.model.text import plural
 from shardwell.store import manifest
+from shardwell.store.files import Files
 
 MOST_ROWS_LOST = 0.1
 
@@ -45,10 +47,10 @@ def failures_of(plan: Plan, errors: dict[str, str]) -> tuple[Failure, ...]:
 
 def check_failures(plan: Plan, failures: tuple[Failure, ...]) -> None:
     budget = plan.job.options.max_failed_shards or "0"
-    allowed = allowance(budget, len(plan.selected))
+    allowed = allowance(budget, plan.size)
     if len(failures) > allowed:
         raise DataError(
-            f"{len(failures):,} of {plural(len(plan.selected), 'shard')} failed, and --max-failed-shards "
+            f"{len(failures):,} of {plural(plan.size, 'shard')} failed, and --max-failed-shards "
             f"{budget} allows {allowed:,}. Finished shards are kept: run it again, or raise the budget."
         )
 
@@ -163,20 +165,23 @@ def _check_rejects(plan: Plan, table: pa.Table, rows: Rows) -> None:
     budget = plan.job.options.max_rejected_rows
     allowed = allowance(budget, rows.read)
     if rows.rejected > allowed:
-        files, kept = plan.job.shelf.files, manifest.outputs(table, "rejects")["path"]
-        example = ""
-        for path in kept[:1].to_pylist():
-            with files.open(path) as file:
-                first = json.loads(file.readline())
-            example = (
-                f" The first is line {first['line']} of {first['shard']}: {first['reason'].rstrip('.')}."
-            )
-            example += f" It is kept with the others of its shard in {files.url(path)}."
+        example = _first_reject(plan.job.shelf.files, table)
         raise SyncFailed(
             f"{rows.rejected:,} of {plural(rows.read, 'row')} were rejected, and --max-rejected-rows "
             f"{budget} allows {allowed:,}.{example} Mend the input, or raise the budget.",
             SyncResult(rows=rows),
         )
+
+
+def _first_reject(files: Files, table: pa.Table) -> str:
+    for path in manifest.outputs(table, "rejects")["path"].to_pylist():
+        with suppress(FileNotFoundError, ValueError, KeyError), files.open(path) as file:
+            first = json.loads(file.readline())
+            return (
+                f" The first is line {first['line']} of {first['shard']}: {first['reason'].rstrip('.')}."
+                f" It is kept with the others of its shard in {files.url(path)}."
+            )
+    return ""
 
 
 def _leaves_damage(plan: Plan, table: pa.Table) -> bool:

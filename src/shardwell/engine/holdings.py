@@ -18,7 +18,7 @@ from shardwell.store.shelf import Shelf
 class Holdings:
     latest: Commit | None
     published: pa.Table
-    """The newest manifest that can be read."""
+    """The newest revision's manifest."""
     pending: tuple[str, ...]
     """The shards that have a receipt outside any manifest."""
     known: pa.Table
@@ -39,16 +39,12 @@ def load_holdings(shelf: Shelf, fingerprint: str) -> Holdings:
 
 
 def newest_manifest(shelf: Shelf) -> tuple[Commit | None, pa.Table]:
-    """Where the newest manifest is damaged, an older one still spares most downloads."""
-    numbers = shelf.numbers()
-    latest = shelf.commit(numbers[-1]) if numbers else None
-    for number in reversed(numbers):
-        commit = latest if latest and number == latest.number else shelf.commit(number)
-        try:
-            return latest, manifest.load(shelf, commit)
-        except manifest.Damaged:
-            continue
-    return latest, manifest.load(shelf, None)
+    """With both copies lost it is empty, so that every shard is built again."""
+    latest = shelf.latest()
+    try:
+        return latest, manifest.load(shelf, latest)
+    except manifest.Damaged:
+        return latest, manifest.load(shelf, None)
 
 
 def overlay(table: pa.Table, newer: pa.Table) -> pa.Table:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from contextlib import suppress
 
 import msgspec
 
@@ -10,6 +11,7 @@ from shardwell.engine.gate import Draft, check_drift
 from shardwell.engine.job import digest
 from shardwell.engine.plan import Plan
 from shardwell.engine.request import tracking_of
+from shardwell.errors import ShardwellError
 from shardwell.info.documents import describe
 from shardwell.model.commit import Commit, DataFile, Tracking
 from shardwell.model.result import Failure
@@ -53,7 +55,7 @@ def publish(
         statistics=statistics,
     )
     drift = check_drift(plan, draft, documents["dataset_info.json"])
-    documents[manifest.FILE] = manifest.encode(table)
+    documents |= dict.fromkeys(manifest.COPIES, manifest.encode(table))
     documents["files.json"] = msgspec.json.encode(files)
     documents["schema.arrow"] = job.curation.schema.serialize().to_pybytes()
     if statistics is not None:
@@ -62,7 +64,9 @@ def publish(
     if published:
         absorbed = {*plan.held.pending, *(shard.id for shard in plan.to_build)}
         shards = table["shard"].to_pylist()
-        receipts.discard(job.shelf, shards if job.dataset.steps else absorbed.intersection(shards))
+        # The revision stands whatever happens now, and `gc` removes any receipt that is left.
+        with suppress(ShardwellError):
+            receipts.discard(job.shelf, shards if job.dataset.steps else absorbed.intersection(shards))
     return published, drift
 
 

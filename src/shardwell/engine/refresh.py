@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from shardwell.engine.request import refresh_job
-from shardwell.engine.sync import run_sync
+from shardwell.engine.sync import Overtaken, run_sync
 from shardwell.errors import Cancelled, ShardwellError, SyncFailed
 from shardwell.model.options import SyncOptions
 from shardwell.model.result import Refreshed, SyncResult
@@ -52,7 +52,10 @@ def _refresh(shelf: Shelf, options: SyncOptions, runner: Runner) -> Refreshed:
         )
     if lease.is_leased(shelf):
         return Refreshed(str(shelf), "skipped", current, "another run is syncing it.")
-    result = run_sync(refresh_job(shelf, shelf.tracking(latest), options), runner)
+    try:
+        result = run_sync(refresh_job(shelf, shelf.tracking(latest), options), runner)
+    except Overtaken:
+        return _refresh(shelf, options, runner)
     return Refreshed(
         str(shelf), "published" if result.changed else "restored" if result.restored else "unchanged", result
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from contextlib import suppress
 from functools import partial
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from shardwell.engine import gate
 from shardwell.engine.estimate import refuse_what_cannot_fit
 from shardwell.engine.fanout import Tally, build_all
+from shardwell.engine.holdings import receipts_of
 from shardwell.engine.job import Job
 from shardwell.engine.plan import Plan, make_plan
 from shardwell.engine.publish import publish, record
@@ -23,9 +25,13 @@ from shardwell.model.secrets import redact
 from shardwell.model.steps import IntermediateLost
 from shardwell.model.work import Call, Runner, Site
 from shardwell.store import lease, manifest
-from shardwell.store.revisions import now
+from shardwell.store.revisions import mend_commits, now
 
 _MOST_PLANS = 20
+
+
+class Overtaken(UsageError):
+    """The config was rolled back or removed while its refresh ran."""
 
 
 def run_sync(job: Job, runner: Runner) -> SyncResult:
@@ -33,14 +39,16 @@ def run_sync(job: Job, runner: Runner) -> SyncResult:
     runner.progress.dataset = str(job.shelf)
     tally, plan = Tally(), None
     try:
-        with lease.writing(job.shelf):
-            for _ in range(_MOST_PLANS):
-                tally.errors.clear()
+        for _ in range(_MOST_PLANS):
+            tally.errors.clear()
+            with lease.writing(job.shelf) as tenure, suppress(SketchLost, IntermediateLost):
                 plan = runner.here(Call("plan", "plan", partial(_plan, job)))
-                with suppress(SketchLost, IntermediateLost):
-                    if result := _carry_out(plan, runner, tally):
-                        return result
-            raise StoreError(f"Other runs published first {_MOST_PLANS} times. Run the command again.")
+                latest = plan.held.latest
+                if job.is_refresh and (latest is None or job.shelf.on_hold(latest)):
+                    raise Overtaken(f"{job.shelf} was rolled back or removed meanwhile.")
+                if result := _carry_out(plan, runner, tally, tenure):
+                    return result
+        raise StoreError(f"Other runs published first {_MOST_PLANS} times. Run the command again.")
     except (UsageError, Cancelled):
         raise
     except ShardwellError as error:
@@ -52,11 +60,12 @@ def _plan(job: Job, site: Site) -> Plan:
     plan = make_plan(job, site)
     refuse_what_cannot_fit(plan)
     job.shelf.mark()
-    return plan
+    mended = [f"{path} was damaged, and is restored." for path in mend_commits(job.shelf, plan.state)]
+    return dataclasses.replace(plan, warnings=(*plan.warnings, *mended))
 
 
-def _carry_out(plan: Plan, runner: Runner, tally: Tally) -> SyncResult | None:
-    """None when another run published first, so that the plan no longer holds."""
+def _carry_out(plan: Plan, runner: Runner, tally: Tally, tenure: lease.Tenure) -> SyncResult | None:
+    """None when the plan no longer holds: another run published first, or `gc` may have run."""
     job, latest = plan.job, plan.held.latest
     built = build_all(plan, runner, tally)
     failures = gate.failures_of(plan, tally.errors)
@@ -79,18 +88,20 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally) -> SyncResult | None:
     commit: Commit | None = latest
     if draft.differs:
         statistics = merged_statistics(job.shelf.files, draft.table, runner)
+        if tenure.lapsed():
+            return None
         commit, drift = runner.here(
             Call("publish", "publish", lambda site: publish(plan, draft, gaps, statistics))
         )
     elif latest and not job.is_refresh:
         job.shelf.save_tracking(record(plan, latest.number))
-    if commit is None:
+    if commit is None or (not draft.differs and job.shelf.numbers()[-1] != commit.number):
         return None
 
     unlisted = () if job.options.prune else tuple(plan.unlisted)
     state = replace(plan.state, last_good_check=now(), last_error=None, failures=gaps, unlisted=len(unlisted))
     with suppress(ShardwellError):
-        job.shelf.save_state(replace(state, damaged=plan.state.damaged if failures else ()))
+        job.shelf.save_state(replace(state, damaged=_unmended(plan, tally)))
     return replace(
         _so_far(plan, tally),
         ref=f"{job.shelf}@{commit.number}",
@@ -110,6 +121,12 @@ def _gaps(plan: Plan, failures: tuple[Failure, ...]) -> tuple[Failure, ...]:
     earlier = plan.state.failures
     tried = {*plan.selected, *(shard.id for shard in plan.to_build)} if earlier else set()
     return (*(f for f in earlier if f.shard in plan.listed and f.shard not in tried), *failures)
+
+
+def _unmended(plan: Plan, tally: Tally) -> tuple[str, ...]:
+    """The damaged files of the shards that were not built again. The rotation must not forget them."""
+    left = receipts_of(plan.held.known, list(plan.damaged_shards - tally.built)).values()
+    return tuple(file.path for receipt in left for file in receipt.outputs if file.path in plan.damaged)
 
 
 def _so_far(plan: Plan, tally: Tally) -> SyncResult:
@@ -135,5 +152,6 @@ def _failed(job: Job, plan: Plan | None, tally: Tally, error: ShardwellError) ->
             # The cursors stay where they were, so that the next run finds the same again.
             state = job.shelf.state()
             gaps = _gaps(plan, result.failures) if plan else state.failures
-            job.shelf.save_state(replace(state, last_error=message, failures=gaps))
+            damaged = tuple(dict.fromkeys((*state.damaged, *(_unmended(plan, tally) if plan else ()))))
+            job.shelf.save_state(replace(state, last_error=message, failures=gaps, damaged=damaged))
     return SyncFailed(message, result)

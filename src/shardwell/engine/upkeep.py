@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from shardwell.engine.scratch import FOLDER as SCRATCH
 from shardwell.engine.scratch import free_scratch
 from shardwell.errors import StoreError, UsageError
 from shardwell.model.commit import Commit
@@ -17,7 +18,7 @@ from shardwell.store import integrity, lease, manifest, receipts
 from shardwell.store.files import Files
 from shardwell.store.gc import find_garbage
 from shardwell.store.revisions import commit_revision, new_directory, now
-from shardwell.store.shelf import WORK, Shelf, configs_of, dataset_names
+from shardwell.store.shelf import SPARES, WORK, DamagedFile, Shelf, configs_of, dataset_names
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Freed:
     revisions: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """Why, by dataset."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """The error, by dataset."""
 
 
 def pin(shelf: Shelf, commit: Commit) -> None:
@@ -75,24 +78,29 @@ def roll_back(shelf: Shelf, old: Commit) -> Commit:
 
 def remove(shelf: Shelf) -> int:
     """Delete a config, and the dataset's shared intermediates with its last one. Gives the bytes freed."""
-    with lease.leased(shelf.work):
+    with suppress(DamagedFile):  # A damaged config can be removed, but not one of a newer format.
+        shelf.latest()
+    with lease.leased(shelf.work) as tenure:
         if any(map(lease.is_leased, configs_of(shelf.store, shelf.name))):
             raise StoreError(f"A sync of {shelf.name} is running. Wait for it, or stop it.")
         if pinned := shelf.pinned():
             raise UsageError(
                 f"{shelf}@{pinned[0]} is pinned. Run `shardwell unpin {shelf}@{pinned[0]}` first."
             )
-        sizes = shelf.files.sizes()
+        shelf.mark()  # So that a second try takes the folder for ours when the commits are gone.
+        lease.forget_dead(shelf)
+        sizes = {path: size for path, size in shelf.files.sizes().items() if not path.startswith("runs/")}
         # Receipts and commits go first, the newest commit last, so that a kill leaves nothing half there.
-        shelf.files.delete(path for path in sizes if path.startswith(receipts.FOLDER))
+        shelf.files.delete(path for path in sizes if path.startswith((receipts.FOLDER, f"{SPARES}/")))
         for path in sorted(path for path in sizes if path.startswith("commits/")):
             shelf.files.delete([path])
-        shelf.files.delete(sizes)
+        shelf.files.delete(path for path in sizes if "/" in path)
+        shelf.files.delete(path for path in sizes if "/" not in path)
         shelf.files.remove_empty_folders()
         freed = sum(sizes.values())
         if last := not _our_configs(shelf.work):
             garbage = find_garbage(shelf.work, [], keep=1)
-            garbage.delete()
+            garbage.delete(tenure)
             freed += sum(garbage.files[shelf.work].values()) + free_scratch(shelf)
     if last:
         Files(f"{shelf.store}/{shelf.name}").remove_empty_folders()
@@ -104,30 +112,33 @@ def collect(store: str, keep: int, *, dry_run: bool) -> Freed:
         raise UsageError(f"--keep takes a whole number of at least 1, not {keep}.")
     freed = Freed()
     for name in dataset_names(store):
-        work = Shelf(store, name, WORK)
-        if not _our_configs(work):
-            continue
-        with nullcontext() if dry_run else lease.leased(work):
-            shelves = _our_configs(work)
-            if any(map(lease.is_leased, configs_of(store, name))):
-                freed.skipped[name] = "a sync is running."
-                continue
-            try:
-                garbage = find_garbage(work, shelves, keep)
-            except StoreError as error:
-                freed.skipped[name] = str(error)
-                continue
-            freed.revisions += garbage.revisions
-            freed.files += sum(map(len, garbage.files.values()))
-            freed.bytes += sum(sum(sizes.values()) for sizes in garbage.files.values())
-            freed.bytes += free_scratch(work, dry_run=dry_run)
-            if not dry_run:
-                garbage.delete()
-                for shelf in garbage.files:
-                    lease.forget_dead(shelf)
-                    for folder in ("data", "revisions"):
-                        Files(shelf.files.url(folder)).remove_empty_folders()
+        try:
+            _collect(Shelf(store, name, WORK), keep, freed, dry_run=dry_run)
+        except StoreError as error:
+            freed.failed[name] = str(error)
     return freed
+
+
+def _collect(work: Shelf, keep: int, freed: Freed, *, dry_run: bool) -> None:
+    if not _our_configs(work):
+        if work.files.names(SCRATCH):  # `plan --sample` keeps its downloads.
+            freed.bytes += free_scratch(work, dry_run=dry_run)
+        return
+    with nullcontext() if dry_run else lease.leased(work) as tenure:
+        if any(map(lease.is_leased, configs_of(work.store, work.name))):
+            freed.skipped[work.name] = "a sync is running."
+            return
+        garbage = find_garbage(work, _our_configs(work), keep)
+        if tenure:
+            garbage.delete(tenure)
+            for shelf in garbage.files:
+                lease.forget_dead(shelf)
+                for folder in ("data", "receipts", "rejects", "revisions"):
+                    Files(shelf.files.url(folder)).remove_empty_folders()
+        freed.revisions += garbage.revisions
+        freed.files += sum(map(len, garbage.files.values()))
+        freed.bytes += sum(sum(sizes.values()) for sizes in garbage.files.values())
+        freed.bytes += free_scratch(work, dry_run=dry_run)
 
 
 def _our_configs(work: Shelf) -> list[Shelf]:

@@ -18,10 +18,11 @@ from shardwell.errors import ShardwellError, StoreError, TransientError, UsageEr
 from shardwell.model.secrets import redact
 
 TEMPORARY = ".tmp-"
-"""In the name of a file that is still being written."""
+"""Begins the name of a file that is still being written."""
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
+_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,11 @@ class Files:
 
     @property
     def fs(self) -> Any:
-        return _filesystem(self.root.partition("://")[0] if not self.is_local else "file", os.getpid())
+        if self.is_local:
+            return _filesystem("file", ())
+        # A client does not survive a fork, and must not outlive the credentials that it was made with.
+        aws = sorted((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
+        return _filesystem(self.root.partition("://")[0], (os.getpid(), *aws))
 
     @property
     def can_create(self) -> bool:
@@ -53,7 +58,13 @@ class Files:
     def read(self, path: str) -> bytes:
         """Raises `FileNotFoundError`, as `open` and `get` do."""
         with self._errors("read", path):
-            return bytes(self.fs.cat_file(self.url(path)))
+            url = self.url(path)
+            return Path(url).read_bytes() if self.is_local else bytes(self.fs.cat_file(url))
+
+    def read_if_there(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return self.read(path)
+        return None
 
     def open(self, path: str) -> BinaryIO:
         with self._errors("read", path):
@@ -77,14 +88,19 @@ class Files:
     def names(self, folder: str = "") -> list[str]:
         """What a folder holds, sorted. A folder that does not exist is empty."""
         with suppress(FileNotFoundError), self._errors("list", folder):
-            found = (posixpath.basename(p.rstrip("/")) for p in self.fs.ls(self.url(folder), detail=False))
-            return sorted(name for name in found if TEMPORARY not in name)
+            url = self.url(folder)
+            entries = os.listdir(url) if self.is_local else self.fs.ls(url, detail=False)
+            found = (posixpath.basename(entry.rstrip("/")) for entry in entries)
+            return sorted(name for name in found if not name.startswith(TEMPORARY))
         return []
 
     def sizes(self, folder: str = "") -> dict[str, int]:
         """Every file below a folder, temporary ones too, by its path from the root."""
-        start = len(self.fs._strip_protocol(self.root).rstrip("/")) + 1
         with self._errors("list", folder):
+            if self.is_local:
+                start = len(self.root.rstrip("/")) + 1
+                return {path[start:]: size for path, size in _walk(self.url(folder))}
+            start = len(self.fs._strip_protocol(self.root).rstrip("/")) + 1
             found = self.fs.find(self.url(folder), detail=True)
         return {path[start:]: entry["size"] for path, entry in found.items() if not path.endswith("/")}
 
@@ -105,20 +121,27 @@ class Files:
                 if self.is_local:
                     with self._beside(path) as temporary:
                         _write(temporary, data, durable=True)
-                        os.link(temporary, self.url(path))
+                        self._link(temporary, path)
                         _flush(temporary.parent)
                 else:
                     self.fs.pipe_file(self.url(path), data, mode="create")
             except OSError as error:
-                lost = isinstance(error, FileExistsError) or any(
-                    word in f"{error} {error.__cause__}"
-                    for word in ("PreconditionFailed", "ConditionalRequest")
-                )
-                if not lost:
+                said = f"{error} {error.__cause__}"
+                if "NotImplemented" in said:
+                    raise self.not_exclusive() from error
+                lost = "PreconditionFailed" in said or "ConditionalRequest" in said
+                if not (lost or isinstance(error, FileExistsError)):
                     raise
                 # A request that was retried after its answer got lost finds its own file.
-                return not self.is_local and self.read(path) == data
+                return not self.is_local and self.read_if_there(path) == data
         return True
+
+    def not_exclusive(self) -> StoreError:
+        return StoreError(
+            f"The store at {self.root} cannot create a file only if it is absent, so two syncs could "
+            "overwrite each other's revisions. Use a disk that has hard links, or a bucket that has "
+            "conditional writes."
+        )
 
     def put(self, source: Path, path: str, *, durable: bool = True) -> None:
         """Move a local file in, replacing any file of that name."""
@@ -151,6 +174,15 @@ class Files:
                 with suppress(OSError):
                     os.rmdir(folder)
 
+    def _link(self, source: Path, path: str) -> None:
+        try:
+            os.link(source, self.url(path))
+        except OSError as error:
+            # The source was just written in the same folder, so this is no matter of permissions.
+            if error.errno in _NO_LINKS:
+                raise self.not_exclusive() from error
+            raise
+
     @contextmanager
     def _beside(self, path: str) -> Iterator[Path]:
         target = Path(self.url(path))
@@ -178,7 +210,8 @@ class Files:
 def storage_error(error: Exception, action: str, *, remote: bool = False) -> ShardwellError:
     """Say why a disk or bucket refused, and what to do about it."""
     code = getattr(error, "errno", None)
-    cause = redact(f"Cannot {action}: {getattr(error, 'strerror', None) or error}.")
+    reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+    cause = redact(f"Cannot {action}: {reason}.")
     if code in FULL or "quota" in str(error).lower() or "StorageFull" in str(error.__cause__):
         return StoreError(f"{cause} Free some space (`shardwell gc` may help), then run the command again.")
     if code in FORBIDDEN or isinstance(error, PermissionError) or "credentials" in str(error):
@@ -189,17 +222,28 @@ def storage_error(error: Exception, action: str, *, remote: bool = False) -> Sha
 
 
 @lru_cache
-def _filesystem(protocol: str, pid: int) -> Any:
+def _filesystem(protocol: str, circumstances: tuple[object, ...]) -> Any:
     import fsspec
 
     try:
         # Another process's commit must be visible at once, so listings are never cached.
-        return fsspec.filesystem(protocol, use_listings_cache=False)
+        return fsspec.filesystem(protocol, use_listings_cache=False, skip_instance_cache=True)
     except ImportError as error:
         hint = "Install it with: pip install 'shardwell[s3]'" if protocol.startswith("s3") else str(error)
         raise UsageError(f"{protocol}:// needs a package that is not installed. {hint}") from None
     except ValueError:
         raise UsageError(f"{protocol}:// is no kind of URL that fsspec knows. Check --store.") from None
+
+
+def _walk(folder: str) -> Iterator[tuple[str, int]]:
+    """A link to a folder is neither followed nor given, so that nothing is deleted through it."""
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _walk(entry.path)
+            elif entry.is_file():
+                with suppress(FileNotFoundError):
+                    yield entry.path, entry.stat().st_size
 
 
 def _write(path: Path, data: bytes, durable: bool) -> None:

@@ -7,15 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from shardwell.errors import StoreError
 from shardwell.model.commit import Commit
 from shardwell.model.receipt import Receipt
 from shardwell.store import manifest, receipts
 from shardwell.store.files import TEMPORARY
+from shardwell.store.lease import Tenure
 from shardwell.store.shelf import WORK, Shelf
-from shardwell.store.sketch_groups import groups_of
+from shardwell.store.sketch_groups import cached_paths
 
 _COLLECTED = ("data/", "receipts/", "rejects/", "revisions/", "checksums/")
 _LEFT_IN_WORK = ("runs/", "scratch/")
+_AT_ONCE = 5_000
 
 
 @dataclass
@@ -26,14 +29,19 @@ class Garbage:
     """Sizes, by path."""
     revisions: list[str] = field(default_factory=list)
 
-    def delete(self) -> None:
+    def delete(self, tenure: Tenure) -> None:
         for shelf, sizes in self.files.items():
             # First what says that a revision or a shard is there, so that a kill leaves no false promise.
             claims = {
                 path for path in sizes if path.endswith("/files.json") or path.startswith(receipts.FOLDER)
             }
-            shelf.files.delete(claims)
-            shelf.files.delete(sizes.keys() - claims)
+            for paths in (sorted(claims), sorted(sizes.keys() - claims)):
+                for start in range(0, len(paths), _AT_ONCE):
+                    if tenure.lapsed():
+                        raise StoreError(
+                            "This run was held up so long that a sync may have begun. Run it again."
+                        )
+                    shelf.files.delete(paths[start : start + _AT_ONCE])
 
 
 def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
@@ -47,8 +55,11 @@ def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
         present = {path.split("/")[1][:8] for path in stored if path.startswith("revisions/")}
         numbers, pinned = shelf.numbers(), shelf.pinned()
         commits = [shelf.commit(n) for n in numbers if f"{n:08}" in present or n == numbers[-1]]
-        kept = [commit for commit in commits if commit.number in (*numbers[-keep:], *pinned)]
-        kept = [c for c in kept if c is commits[-1] or f"{c.directory}/files.json" in stored]
+        # One that an earlier `gc` was killed in the middle of stays freed, whatever `keep` is now.
+        recent = [
+            c.number for c in commits if c.number in numbers[-keep:] and f"{c.directory}/files.json" in stored
+        ]
+        kept = [commit for commit in commits if commit.number in (*recent, *pinned, numbers[-1])]
         garbage.revisions += [f"{shelf}@{commit.number}" for commit in commits if commit not in kept]
         committed = _time_of(kept[-1]) if kept else 0.0
         last_commit = max(last_commit, committed)
@@ -57,11 +68,11 @@ def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
         for commit in kept:
             table = manifest.load(shelf, commit)
             needed.update(f"{commit.directory}/{name}" for name in commit.documents)
-            needed.update(manifest.files(table)["path"].to_pylist(), groups_of(table))
+            needed.update(manifest.files(table)["path"].to_pylist(), cached_paths(table))
             needed.update(filter(None, (commit.tracking.checksums, shelf.tracking(commit).checksums)))
             inputs.update(manifest.files(table, "inputs")["sha256"].to_pylist())
         needed_in_work |= needed
-        collected = (path for path in stored if path.startswith(_COLLECTED) or TEMPORARY in path)
+        collected = (path for path in stored if path.startswith(_COLLECTED) or f"/{TEMPORARY}" in f"/{path}")
         garbage.files[shelf] = {path: stored[path] for path in collected if path not in needed}
 
     def is_wanted(receipt: Receipt) -> bool:

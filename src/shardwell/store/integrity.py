@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import os
+import posixpath
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import replace
 
+from shardwell.errors import ShardwellError
 from shardwell.model.commit import Commit
 from shardwell.store import manifest
 from shardwell.store.files import Files
 from shardwell.store.shelf import Shelf
+from shardwell.store.threads import in_threads
 
 PUBLISHED = ("data", "asset", "rejects", "statistics")
 _LIST_FROM = 50
+_LIST_APART_FROM = 20_000
 
 
 class Expected(NamedTuple):
@@ -41,11 +47,7 @@ def documents_of(commit: Commit) -> list[Expected]:
 
 
 def wrong_sizes(files: Files, wanted: Sequence[Expected]) -> dict[str, str]:
-    """A bucket is listed, a thousand files a request, rather than asked about each file."""
-    listed: dict[str, int] = {}
-    if not files.is_local and len(wanted) >= _LIST_FROM:
-        for folder in {file.path.partition("/")[0] for file in wanted} - {".."}:
-            listed |= files.sizes(folder)
+    listed = {} if files.is_local else _sizes_in_bucket(files, [file.path for file in wanted])
     damaged = {}
     for file in wanted:
         size = listed[file.path] if file.path in listed else files.size(file.path)
@@ -59,32 +61,51 @@ def wrong_sizes(files: Files, wanted: Sequence[Expected]) -> dict[str, str]:
 def wrong_hashes(
     files: Files, wanted: Iterable[Expected], check: Callable[[], None] = lambda: None
 ) -> dict[str, str]:
+    stopped = threading.Event()
+
     def fault(file: Expected) -> tuple[str, str | None]:
         digest = hashlib.sha256()
         try:
             for chunk in files.chunks(file.path):
                 check()
+                if stopped.is_set():
+                    break
                 digest.update(chunk)
         except FileNotFoundError:
             return file.path, "is missing"
         found = digest.hexdigest()
         return file.path, None if found == file.sha256 else f"has the sha256 {found}, not {file.sha256}"
 
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1) if files.is_local else 8)
+    threads = min(8, os.cpu_count() or 1) if files.is_local else 8
     try:
-        return {path: problem for path, problem in pool.map(fault, wanted) if problem}
+        return {path: problem for path, problem in in_threads(fault, wanted, threads) if problem}
     finally:
-        pool.shutdown(cancel_futures=True, wait=False)
+        stopped.set()
 
 
 def verify(shelf: Shelf, commit: Commit) -> Verdict:
-    """Hash every file of a revision."""
+    """Hash every file of a revision, and note any damage, so that the next sync need not find it again."""
     documents = documents_of(commit)
-    damaged = wrong_hashes(shelf.files, documents)
+    damaged = shelf.commit_faults(commit.number) | wrong_hashes(shelf.files, documents)
     try:
         outputs = expected(manifest.outputs(manifest.load(shelf, commit), *PUBLISHED))
     except manifest.Damaged:
         outputs = []
     damaged |= wrong_sizes(shelf.files, outputs)
     damaged |= wrong_hashes(shelf.files, (file for file in outputs if file.path not in damaged))
+    state = shelf.state()
+    if damaged or state.damaged:
+        checked = {file.path for file in (*documents, *outputs)}
+        noted = dict.fromkeys(path for path in state.damaged if path not in checked) | damaged
+        with suppress(ShardwellError):  # A store that cannot be written can still be verified.
+            shelf.save_state(replace(state, damaged=tuple(noted)))
     return Verdict(len(documents) + len(outputs), sum(file.size or 0 for file in outputs), damaged)
+
+
+def _sizes_in_bucket(files: Files, paths: Sequence[str]) -> dict[str, int | None]:
+    """A listing tells of a thousand files a request. Many files are listed by subfolder, side by side."""
+    if len(paths) < _LIST_FROM:
+        return dict(zip(paths, in_threads(files.size, paths, 16), strict=True))
+    apart = len(paths) >= _LIST_APART_FROM
+    folders = {posixpath.dirname(path) if apart else path.partition("/")[0] for path in paths} - {".."}
+    return {path: size for part in in_threads(files.sizes, folders, 16) for path, size in part.items()}

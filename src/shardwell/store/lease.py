@@ -10,14 +10,13 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import msgspec
 from msgspec import Struct
 
-from shardwell.errors import ShardwellError, StoreError
-from shardwell.store.files import Files
+from shardwell.errors import ShardwellError
 from shardwell.store.shelf import Shelf
 
 LIFETIME = 120.0
@@ -42,6 +41,21 @@ class Lease(Struct, frozen=True):
             return not isinstance(error, psutil.NoSuchProcess)
 
 
+class Tenure:
+    """A holder's view of its own lease."""
+
+    def __init__(self) -> None:
+        self._until = time.time() + LIFETIME
+
+    def lapsed(self) -> bool:
+        """Whether the lease has ever run out, as when a laptop slept: the other side may have come in."""
+        return time.time() > self._until
+
+    def renewed(self, at: float) -> None:
+        if not self.lapsed():
+            self._until = at + LIFETIME
+
+
 def is_leased(shelf: Shelf) -> bool:
     return any(lease and lease.is_live() for lease in _leases(shelf).values())
 
@@ -51,21 +65,26 @@ def forget_dead(shelf: Shelf) -> None:
 
 
 @contextmanager
-def leased(shelf: Shelf) -> Iterator[None]:
+def leased(shelf: Shelf) -> Iterator[Tenure]:
     """Hold a lease. Taking it also proves that the store can be written, and can create exclusively."""
     files, path = shelf.files, f"runs/{os.urandom(8).hex()}.json"
-    stop = threading.Event()
+    stop, tenure = threading.Event(), Tenure()
 
     def renew() -> None:
         while not stop.wait(_RENEWAL):
             with suppress(ShardwellError):
+                begun = time.time()
                 files.write(path, _fresh(), durable=False)
+                tenure.renewed(begun)
 
+    if not files.can_create:
+        raise files.not_exclusive()
     renewer = threading.Thread(target=renew, name="lease", daemon=True)
     renewer.start()
     try:
-        _create_exclusively(files, path)
-        yield
+        if not files.create(path, _fresh()) or files.create(path, _fresh() + b" "):
+            raise files.not_exclusive()
+        yield tenure
     finally:
         stop.set()
         renewer.join()
@@ -74,21 +93,12 @@ def leased(shelf: Shelf) -> Iterator[None]:
 
 
 @contextmanager
-def writing(shelf: Shelf, check: Callable[[], None] = lambda: None) -> Iterator[None]:
+def writing(shelf: Shelf) -> Iterator[Tenure]:
     """Keep `gc` away from a dataset, after waiting for one that has already begun."""
-    with leased(shelf):
+    with leased(shelf) as tenure:
         while is_leased(shelf.work):
-            check()
             time.sleep(0.2)
-        yield
-
-
-def _create_exclusively(files: Files, path: str) -> None:
-    if not (files.can_create and files.create(path, _fresh())) or files.create(path, _fresh() + b" "):
-        raise StoreError(
-            f"The store at {files.root} cannot create a file only if it is absent, so two syncs could "
-            "overwrite each other's revisions. Use a folder, or a bucket that has conditional writes."
-        )
+        yield tenure
 
 
 def _leases(shelf: Shelf) -> dict[str, Lease | None]:

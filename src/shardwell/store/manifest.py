@@ -13,6 +13,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from msgspec.structs import astuple
 
 from shardwell.errors import StoreError
 from shardwell.model.commit import Commit
@@ -20,6 +21,8 @@ from shardwell.model.receipt import Receipt, Rows
 from shardwell.store.shelf import Shelf
 
 FILE = "manifest.parquet"
+COPIES = (FILE, "manifest.spare")
+"""The same bytes twice: without a manifest, every shard would have to be downloaded again."""
 
 _TEXT, _COUNT = pa.string(), pa.int64()
 _VALIDATORS = pa.struct({"length": _COUNT, "etag": _TEXT, "modified": _TEXT})
@@ -49,7 +52,7 @@ _GROUP = 20_000
 
 
 class Damaged(StoreError):
-    """A manifest is gone, or not the one that its commit names."""
+    """Each copy of a manifest is gone, or not the one that its commit names."""
 
 
 def content_of(receipt: Receipt) -> str:
@@ -58,7 +61,7 @@ def content_of(receipt: Receipt) -> str:
         receipt.fingerprint,
         [file.sha256 for file in receipt.inputs],
         [(file.path, file.sha256) for file in receipt.outputs if file.kind not in ("statistics", "work")],
-        receipt.rows,
+        astuple(receipt.rows),
     )
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:32]
 
@@ -83,16 +86,14 @@ def load(shelf: Shelf, commit: Commit | None, columns: Sequence[str] | None = No
     """A revision's manifest. With no revision, an empty one."""
     if commit is None:
         return SCHEMA.empty_table().select(columns or SCHEMA.names)
-    try:
-        data = shelf.files.read(f"{commit.directory}/{FILE}")
-    except FileNotFoundError:
-        data = b""
-    if hashlib.sha256(data).hexdigest() != commit.documents[FILE]:
-        raise Damaged(
-            f"The manifest of {shelf}@{commit.number} is missing or damaged. "
-            f"`shardwell refresh {shelf}` publishes a sound revision."
-        )
-    return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+    for name in COPIES:
+        data = shelf.files.read_if_there(f"{commit.directory}/{name}")
+        if data and hashlib.sha256(data).hexdigest() == commit.documents[FILE]:
+            return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+    raise Damaged(
+        f"The manifest of {shelf}@{commit.number} is missing or damaged. "
+        f"`shardwell refresh {shelf}` publishes a sound revision."
+    )
 
 
 def encode(table: pa.Table) -> bytes:

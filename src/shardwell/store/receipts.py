@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import msgspec
 
 from shardwell.model.receipt import Receipt
 from shardwell.store.shelf import Shelf
+from shardwell.store.threads import in_threads
 
 FOLDER = "receipts/new"
 
@@ -20,7 +21,8 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_.-]+")
 def stem(shard: str) -> str:
     """A safe file name that shows the shard's id, and differs whenever the ids differ."""
     digest = hashlib.sha256(shard.encode()).hexdigest()
-    return f"{digest[:2]}/{_UNSAFE.sub('_', shard)[-80:].lstrip('.')}-{digest[2:14]}"
+    # Spark and Hadoop pass over a file whose name begins with a dot or an underscore.
+    return f"{digest[:2]}/{_UNSAFE.sub('_', shard)[-80:].lstrip('._')}-{digest[2:14]}"
 
 
 def path_of(shard: str) -> str:
@@ -38,11 +40,8 @@ def load(shelf: Shelf, shard: str) -> Receipt | None:
 
 def load_all(shelf: Shelf) -> list[Receipt]:
     paths = [f"{FOLDER}/{name}" for name in shelf.files.names(FOLDER)]
-    if shelf.files.is_local:
-        found = [_read(shelf, path) for path in paths]
-    else:
-        with ThreadPoolExecutor(32) as pool:
-            found = list(pool.map(_read, [shelf] * len(paths), paths))
+    read = partial(_read, shelf)
+    found = map(read, paths) if shelf.files.is_local else in_threads(read, paths, 32)
     return [receipt for receipt in found if receipt]
 
 

@@ -1,4 +1,4 @@
-"""Making a revision current: a new one, or an old one again."""
+"""Writing a revision's folder and its commit, and keeping that commit sound."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from shardwell.model.commit import Commit
-from shardwell.store.shelf import Shelf
+from shardwell.store.shelf import Shelf, State
 
 
 def now() -> str:
@@ -32,3 +32,10 @@ def commit_revision(shelf: Shelf, commit: Commit, documents: Mapping[str, bytes]
         return commit
     shelf.files.delete(f"{commit.directory}/{name}" for name in documents)
     return None
+
+
+def mend_commits(shelf: Shelf, state: State) -> list[str]:
+    """Restore the newest commit and any that `verify` reported. Gives the files that needed it."""
+    numbers, reported = shelf.numbers(), {path.partition("/")[2] for path in state.damaged}
+    due = [number for number in numbers if number == numbers[-1] or f"{number:08}.json" in reported]
+    return [path for number in due for path in shelf.mend_commit(number)]

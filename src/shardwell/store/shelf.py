@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from shardwell.errors import StoreError
+from shardwell.errors import ShardwellError, StoreError
 from shardwell.model.commit import FORMAT, Commit, DataFile, Tracking
 from shardwell.model.result import Failure
 from shardwell.store.files import Files
@@ -20,8 +22,14 @@ WORK = "_work"
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,199}")
 """What the name of a dataset or a config looks like."""
 
+SPARES = "spares"
+
 _MARK = ".shardwell"
 _NUMBERED = re.compile(r"(\d{8})\.json")
+
+
+class DamagedFile(StoreError):
+    """A commit or a revision's list of files cannot be decoded."""
 
 
 class State(Struct, frozen=True, kw_only=True):
@@ -34,11 +42,18 @@ class State(Struct, frozen=True, kw_only=True):
     failures: tuple[Failure, ...] = ()
     unlisted: int = 0
     damaged: tuple[str, ...] = ()
-    """Files that `verify` found damaged, which the next sync checks whatever the rotation."""
+    """Files that were found damaged and are not mended yet. The next sync hashes them out of turn."""
 
 
 class _Format(Struct):
     format: int
+
+
+class _Spare(Struct):
+    """A commit's second copy. No other file holds a commit's hash, so this one carries it."""
+
+    sha256: str
+    commit: msgspec.Raw
 
 
 @dataclass(frozen=True)
@@ -59,8 +74,9 @@ class Shelf:
         """The intermediates that all configs of this dataset share. It has no commits."""
         return Shelf(self.store, self.name, WORK)
 
-    def numbers(self, folder: str = "commits") -> list[int]:
-        return [int(found[1]) for name in self.files.names(folder) if (found := _NUMBERED.fullmatch(name))]
+    def numbers(self) -> list[int]:
+        """Of every revision that was ever published."""
+        return sorted({*self._numbers("commits"), *self._numbers(SPARES)})
 
     def is_ours(self) -> bool:
         """Whether a sync has worked in this folder, even one that published nothing."""
@@ -72,14 +88,34 @@ class Shelf:
 
     def commit(self, number: int) -> Commit:
         path = _numbered("commits", number)
-        data = self.files.read(path)
-        version = self._decode(path, data, _Format).format
-        if version > FORMAT:
-            raise StoreError(
-                f"{self}@{number} has store format {version}, and this Shardwell reads up to {FORMAT}. "
-                "Upgrade Shardwell."
-            )
-        return self._decode(path, data, Commit)
+        copies = [data for data in (self._spare(number), self.files.read_if_there(path)) if data is not None]
+        for data in copies:
+            with suppress(ValueError):
+                if (version := msgspec.json.decode(data, type=_Format).format) > FORMAT:
+                    raise StoreError(
+                        f"{self}@{number} has store format {version}, and this Shardwell reads up to "
+                        f"{FORMAT}. Upgrade Shardwell."
+                    )
+        advice = f"Restore it from a copy, or run `shardwell remove {self}` and sync again."
+        return self._decode(path, copies[0] if copies else b"", Commit, advice)
+
+    def commit_faults(self, number: int) -> dict[str, str]:
+        """What is wrong, by path. A missing spare is not: a run may be killed just before it writes one."""
+        path, spare_path, spare = _numbered("commits", number), _numbered(SPARES, number), self._spare(number)
+        if spare is None:
+            return {} if self.files.size(spare_path) is None else {spare_path: "does not match its own hash"}
+        data = self.files.read_if_there(path)
+        return {} if data == spare else {path: "is missing" if data is None else "differs from its spare"}
+
+    def mend_commit(self, number: int) -> list[str]:
+        """Make a commit and its spare agree. Gives the damaged files that it put right."""
+        self.commit(number)  # Raises unless one of the two is sound, and of a format that is known.
+        path, faults = _numbered("commits", number), self.commit_faults(number)
+        if (spare := self._spare(number)) is None:
+            self._save_spare(number, self.files.read(path))
+        elif faults:
+            self.files.write(path, spare)
+        return list(faults)
 
     def latest(self) -> Commit | None:
         numbers = self.numbers()
@@ -87,7 +123,12 @@ class Shelf:
 
     def publish(self, commit: Commit) -> bool:
         """The one commit point. False when another run took this number first."""
-        return self.files.create(_numbered("commits", commit.number), _pretty(commit))
+        data = _pretty(commit)
+        if not self.files.create(_numbered("commits", commit.number), data):
+            return False
+        with suppress(ShardwellError):  # The next sync makes up for it.
+            self._save_spare(commit.number, data)
+        return True
 
     def document(self, commit: Commit, name: str) -> bytes:
         """A file of a revision's folder."""
@@ -105,12 +146,11 @@ class Shelf:
         return self.files.size(f"{commit.directory}/files.json") is not None
 
     def data_files(self, commit: Commit) -> list[DataFile]:
-        return self._decode(
-            f"{commit.directory}/files.json", self.document(commit, "files.json"), list[DataFile]
-        )
+        data, advice = self.document(commit, "files.json"), f"`shardwell refresh {self}` repairs the newest."
+        return self._decode(f"{commit.directory}/files.json", data, list[DataFile], advice)
 
     def pinned(self) -> list[int]:
-        return self.numbers("pins")
+        return self._numbers("pins")
 
     def pin(self, number: int) -> None:
         self.files.write(_numbered("pins", number), _pretty({"number": number}))
@@ -138,19 +178,30 @@ class Shelf:
     def save_state(self, state: State) -> None:
         self.files.write("state.json", _pretty(state), durable=False)
 
+    def _numbers(self, folder: str) -> list[int]:
+        return [int(found[1]) for name in self.files.names(folder) if (found := _NUMBERED.fullmatch(name))]
+
+    def _spare(self, number: int) -> bytes | None:
+        """The bytes of the commit, if its spare is sound."""
+        spare = self._optional(_numbered(SPARES, number), _Spare)
+        data = bytes(spare.commit) + b"\n" if spare else b""
+        return data if spare and hashlib.sha256(data).hexdigest() == spare.sha256 else None
+
+    def _save_spare(self, number: int, data: bytes) -> None:
+        spare = _Spare(hashlib.sha256(data).hexdigest(), msgspec.Raw(data.strip()))
+        self.files.write(_numbered(SPARES, number), msgspec.json.encode(spare))
+
     def _optional(self, path: str, type: type[T]) -> T | None:
         try:
             return msgspec.json.decode(self.files.read(path), type=type)
         except (FileNotFoundError, ValueError):
             return None
 
-    def _decode(self, path: str, data: bytes, type: type[T]) -> T:
+    def _decode(self, path: str, data: bytes, type: type[T], advice: str) -> T:
         try:
             return msgspec.json.decode(data, type=type)
         except ValueError as error:
-            raise StoreError(
-                f"{self.files.url(path)} is damaged ({error}). Restore it from a copy."
-            ) from None
+            raise DamagedFile(f"{self.files.url(path)} is damaged ({error}). {advice}") from None
 
 
 def configs_of(store: str, name: str) -> list[Shelf]:
@@ -160,11 +211,16 @@ def configs_of(store: str, name: str) -> list[Shelf]:
 
 
 def dataset_names(store: str) -> list[str]:
-    return [name for name in Files(store).names() if NAME.fullmatch(name)]
+    # A store may be the root of a disk, whose lost+found only root can read.
+    return [name for name in Files(store).names() if NAME.fullmatch(name) and name != "lost+found"]
+
+
+def all_configs(store: str) -> list[Shelf]:
+    return [shelf for name in dataset_names(store) for shelf in configs_of(store, name)]
 
 
 def published(store: str) -> list[Shelf]:
-    return [shelf for name in dataset_names(store) for shelf in configs_of(store, name) if shelf.numbers()]
+    return [shelf for shelf in all_configs(store) if shelf.numbers()]
 
 
 def _numbered(folder: str, number: int) -> str:
