@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from shardwell.errors import SyncFailed
 from shardwell.model.options import SyncOptions, parse_options
 from shardwell.reading.refs import find_commit
 from shardwell.reading.revision import Revision
@@ -13,6 +14,8 @@ from shardwell.reading.revision import Revision
 if TYPE_CHECKING:
     from shardwell.model.result import Refreshed, SyncResult
     from shardwell.model.work import Progress
+
+_CAUSES_SHOWN = 5
 
 
 def open(ref: str, store: str | os.PathLike[str] | None = None) -> Revision:
@@ -26,7 +29,12 @@ def sync(dataset: str | os.PathLike[str], **options: Any) -> SyncResult:
     The options are those of `shardwell sync`, with underscores, and `as_` for `--as`. Raises
     `UsageError` for a wrong call, and `SyncFailed` when nothing could be published.
     """
-    return run_sync(os.fspath(dataset), parse_options(options))
+    try:
+        return run_sync(os.fspath(dataset), parse_options(options))
+    except SyncFailed as failed:
+        for failure in failed.result.failures[:_CAUSES_SHOWN]:
+            failed.add_note(f"{failure.shard}: {failure.error}")
+        raise
 
 
 def run_sync(dataset: str, options: SyncOptions, progress: Progress | None = None) -> SyncResult:
