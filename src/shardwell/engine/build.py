@@ -13,7 +13,7 @@ import msgspec
 from shardwell.engine.job import Job
 from shardwell.engine.rows import BaseUnusable, Keep, rows_of_base, write_rows
 from shardwell.engine.scratch import disk_errors, downloads_folder, scratch_folder
-from shardwell.errors import Cancelled, CorruptFile, DataError, ShardwellError
+from shardwell.errors import Cancelled, CorruptFile, DataError, ShardwellError, StoreError
 from shardwell.model.dataset import Shard
 from shardwell.model.ledger import Ledger
 from shardwell.model.receipt import InputFile, OutputFile, Receipt
@@ -22,6 +22,7 @@ from shardwell.model.work import Site
 from shardwell.store import receipts
 from shardwell.store.outputs import keep_file
 from shardwell.transfer.fetch import Fetch, Wanted
+from shardwell.transfer.locate import is_local
 from shardwell.transfer.retry import Link
 
 
@@ -75,6 +76,8 @@ def _from_upstream(job: Job, order: Order, site: Site) -> Built:
     try:
         return _fetch_and_build(job, order, site)
     except CorruptFile:
+        if all(is_local(url) for wanted in order.wanted for url in wanted.urls):
+            raise
         # Damage in transit and a broken file look the same, until the second download.
         return _fetch_and_build(job, order, site)
 
@@ -86,6 +89,8 @@ def _fetch_and_build(job: Job, order: Order, site: Site) -> Built:
     try:
         with disk_errors(job.shelf):
             receipt, reused = _build(job, order, files, site)
+            for file in files.values() if job.options.keep_downloads else ():
+                file.give_name()
         keep_downloads = job.options.keep_downloads
         return Built(receipt, sum(file.downloaded for file in files.values()), reused)
     except DataError:
@@ -105,12 +110,15 @@ def _build(job: Job, order: Order, files: Mapping[str, Fetch], site: Site) -> tu
     produce = partial(_parse, job, order.shard, files, site)
     try:
         return _receipt(job, order.shard, produce, inputs), False
-    except Cancelled:
+    except (Cancelled, StoreError):
         raise
     except Exception:
         # What went wrong with a download explains more than what the parser made of it.
+        for file in files.values():
+            file.result()
+        restarted = [file for file in files.values() if file.forget_stale_reads()]
         inputs()
-        if not any(file.restarted for file in files.values()):
+        if not restarted:
             raise
     return _receipt(job, order.shard, produce, inputs), False
 

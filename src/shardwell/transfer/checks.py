@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from pathlib import Path
 
-from shardwell.errors import DataError
+from shardwell.errors import CorruptFile, DataError
 from shardwell.model.dataset import Pin
+from shardwell.model.text import size
 from shardwell.model.work import Site
 
 _CHUNK = 1 << 20
 _HTML = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype\s+html|html|head|body|title|meta|error)[\s>]",
+    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*"
+    rb"<(!doctype\s+html|html|head|body|title|meta|script|h1|error)[\s>]",
     re.IGNORECASE | re.DOTALL,
 )
 _TITLE = re.compile(rb"<(?:title|message)[^>]*>([^<]{1,120})", re.IGNORECASE)
@@ -21,17 +24,23 @@ _TITLE = re.compile(rb"<(?:title|message)[^>]*>([^<]{1,120})", re.IGNORECASE)
 def hash_file(path: Path, site: Site, algorithm: str = "sha256", *, report: bool = False) -> hashlib._Hash:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb", buffering=0) as file:
-        while chunk := file.read(_CHUNK):
+        buffer = memoryview(bytearray(min(_CHUNK, os.fstat(file.fileno()).st_size + 4096)))
+        while count := file.readinto(buffer):
             site.check()
-            digest.update(chunk)
+            digest.update(buffer[:count])
             if report:
-                site.received(len(chunk))
+                site.received(count)
     return digest
+
+
+def check_size(length: int, most: int | None, name: str) -> None:
+    if most is not None and length > most:
+        raise DataError(f"{name} is over {size(most)}, which is too large for a list. Is it a data file?")
 
 
 def refuse_impostor(path: Path, url: str, *, may_be_empty: bool) -> None:
     """Hosts answer 200 with all sorts of things that are not the file."""
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         head = file.read(1024)
     if not head and not may_be_empty:
         raise DataError(f"{url} is empty: it came with no bytes.")
@@ -48,16 +57,16 @@ def refuse_impostor(path: Path, url: str, *, may_be_empty: bool) -> None:
 def check_pin(pin: Pin | None, path: Path, sha256: str, url: str, site: Site) -> None:
     if pin is None:
         return
-    size = path.stat().st_size
+    length = path.stat().st_size
     if pin.sha256 not in (None, sha256):
-        difference = f"its sha256 is {sha256}, but {pin.sha256} is pinned"
+        difference = f"its {length} bytes have the sha256 {sha256}, but {pin.sha256} is pinned"
     elif pin.md5 and (md5 := hash_file(path, site, "md5").hexdigest()) != pin.md5:
         difference = f"its md5 is {md5}, but {pin.md5} is pinned"
-    elif pin.size not in (None, size):
-        difference = f"it has {size} bytes, but {pin.size} are pinned"
+    elif pin.sha256 is None and pin.size not in (None, length):
+        difference = f"it has {length} bytes, but {pin.size} are pinned"
     else:
         return
-    raise DataError(
+    raise CorruptFile(
         f"{url} differs from its pin: {difference}. It was changed or damaged upstream. "
         f"To accept it, give it the hash {sha256} in the file that you pass as --checksums."
     )

@@ -1,7 +1,7 @@
 """One upstream file on its way to a parser.
 
 A thread downloads, hashes and verifies it while the parser reads what has arrived. What the parser
-made of it counts only once `result` has returned.
+made of it counts only once `confirm` has returned.
 """
 
 from __future__ import annotations
@@ -9,27 +9,34 @@ from __future__ import annotations
 import hashlib
 import io
 import os
+import re
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from shardwell.errors import Cancelled, MissingFile, TransientError
+from shardwell.errors import Cancelled, DataError, MissingFile, TransientError
 from shardwell.model.dataset import Pin, Source
 from shardwell.model.receipt import InputFile, Validators
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute
 from shardwell.model.work import Site
 from shardwell.transfer import bucket, remote
-from shardwell.transfer.checks import check_pin, hash_file, refuse_impostor
+from shardwell.transfer.checks import check_pin, check_size, hash_file, refuse_impostor
 from shardwell.transfer.claim import Claim, claim, claim_new
+from shardwell.transfer.encodings import undo_encoding
 from shardwell.transfer.locate import is_local
 from shardwell.transfer.retry import Link
 from shardwell.transfer.spool import Spool
 
 _SMALL = 1 << 20
+"""A local file below this size is hashed sooner than a thread would start to pay."""
+_UNSAFE = re.compile(r"[^A-Za-z0-9_.+-]+")
+
+_Generation = tuple[Spool, int]
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Wanted:
     source: Source
     urls: tuple[str, ...]
     pin: Pin | None = None
+    most_bytes: int | None = None
 
 
 class Fetch:
@@ -51,13 +59,11 @@ class Fetch:
         self._changed = threading.Condition()
         self._claims: list[Claim] = []
         self._streams: list[BinaryIO] = []
+        self._followed: set[_Generation] = set()
         self._spool: Spool | None = None
         self._file: Path | None = None
-        self._outcome: InputFile | BaseException | None = None
+        self._outcome: InputFile | Exception | None = None
         self._keep: bool | None = None
-        self.restarted = False
-        """The download started over under a parser, which must then parse it again."""
-        self.downloaded = 0
         if all(is_local(url) and _is_small(url) for url in wanted.urls):
             self._run()
         else:
@@ -67,15 +73,26 @@ class Fetch:
     def name(self) -> str:
         return self._wanted.source.path or redact(self._wanted.urls[0]).partition("?")[0].rpartition("/")[2]
 
+    @property
+    def downloaded(self) -> int:
+        return self._site.total
+
     def exists(self) -> bool:
         return not self._wanted.source.optional or self.result().sha256 is not None
 
     def open(self) -> BinaryIO:
-        self._wait(lambda: self._file is not None or self._arrived() > 0)
-        if self._outcome is None and self._file is None:
-            stream: BinaryIO = io.BufferedReader(_Follower(self._read_at), 1 << 16)
-        else:
-            stream = (self._file if self._outcome is None and self._file else self.path()).open("rb")
+        stream: BinaryIO
+        with self._changed:
+            self._wait(lambda: self._file is not None or self._arrived() > 0)
+            file = self._file if self._outcome is None else self.path()
+            if file is None and self._spool:
+                generation = (self._spool, self._spool.generation)
+                self._followed.add(generation)
+                growing = _Follower(io.FileIO(self._spool.path), partial(self._bytes_after, generation))
+                stream = io.BufferedReader(growing, 1 << 16)
+            else:
+                with bucket.reading(str(file)):
+                    stream = (file or self.path()).open("rb")
         self._streams.append(stream)
         return stream
 
@@ -93,11 +110,23 @@ class Fetch:
         raise self._outcome or Cancelled("The download was stopped.")
 
     def confirm(self) -> InputFile:
-        """`result`, for after parsing: a local file is read in place, so it may have changed meanwhile."""
+        """`result`, for after parsing: the bytes that were read must be those that were hashed."""
         file = self.result()
-        if file.sha256 and is_local(file.url) and bucket.probe(file.url) != file.validators:
-            raise TransientError(f"{file.url} changed while it was read.")
+        if not all(map(self._is_current, self._followed)) or (
+            file.sha256 and is_local(file.url) and bucket.probe(file.url) != file.validators
+        ):
+            raise self._changed_error()
         return file
+
+    def forget_stale_reads(self) -> bool:
+        """Whether the download started over under a parser, which must then parse it again."""
+        followed, self._followed = self._followed, set()
+        return not all(map(self._is_current, followed))
+
+    def give_name(self) -> None:
+        """Mark a download as verified and built, for a user who keeps it."""
+        if self._spool:
+            self._spool.give_name()
 
     def close(self, *, keep: bool) -> None:
         """Stop downloading. With `keep`, a later run can use what is on disk."""
@@ -111,73 +140,86 @@ class Fetch:
                 self._release()
 
     def _run(self) -> None:
-        outcome: InputFile | BaseException
+        outcome: InputFile | Exception
+        source = self._wanted.source
         try:
             outcome = remote.first_that_works(self._wanted.urls, self._get)
-        except BaseException as error:
-            outcome, self._file = error, None
-            if isinstance(error, MissingFile) and self._wanted.source.optional:
-                outcome = InputFile(
-                    self._wanted.role, self._wanted.source.path, redact(self._wanted.urls[0]), 0, None
-                )
+        except Exception as error:
+            outcome = error
+            if isinstance(error, MissingFile) and source.optional:
+                outcome = InputFile(self._wanted.role, source.path, redact(self._wanted.urls[0]), 0, None)
         with self._changed:
-            self._outcome, self.downloaded = outcome, self._site.total
+            self._outcome = outcome
             self._changed.notify_all()
             if self._keep is not None:
                 self._release()
 
     def _get(self, url: str) -> InputFile:
-        file, sha256, validators = self._in_place(url) if is_local(url) else self._download(url)
-        refuse_impostor(file, redact(url), may_be_empty=self._wanted.source.optional)
-        check_pin(self._wanted.pin, file, sha256, redact(url), self._site)
+        wanted, shown = self._wanted, redact(url)
+        try:
+            file, sha256, validators = self._in_place(url) if is_local(url) else self._download(url)
+            refuse_impostor(file, shown, may_be_empty=wanted.source.optional)
+            check_pin(wanted.pin, file, sha256, shown, self._site)
+        except DataError:
+            with self._changed:
+                # These bytes are no start for a later run.
+                if self._spool:
+                    self._claims.pop().release()
+                self._spool = None
+            raise
         self._file = file
-        source = self._wanted.source
-        return InputFile(self._wanted.role, source.path, redact(url), file.stat().st_size, sha256, validators)
+        return InputFile(wanted.role, wanted.source.path, shown, file.stat().st_size, sha256, validators)
 
     def _in_place(self, url: str) -> tuple[Path, str, Validators]:
         validators, file = bucket.probe(url), Path(absolute(url))
-        if len(self._wanted.urls) == 1:
-            with self._changed:
+        check_size(validators.length or 0, self._wanted.most_bytes, url)
+        with self._changed:
+            self._spool = None
+            if len(self._wanted.urls) == 1:
                 self._file = file
                 self._changed.notify_all()
         with bucket.reading(url):
             return file, hash_file(file, self._site, report=True).hexdigest(), validators
 
     def _download(self, url: str) -> tuple[Path, str, Validators]:
-        slot = hashlib.sha256(redact(url).encode()).hexdigest()[:24]
-        held = claim(self._downloads / slot) or claim_new(self._downloads)
+        digest = hashlib.sha256(f"{self.name}\n{redact(url)}".encode()).hexdigest()[:16]
+        held = claim(self._downloads / f"{_file_name(self.name)}-{digest}") or claim_new(self._downloads)
         self._claims.append(held)
-        spool = Spool(held.folder, self._site, self._changed)
+        named = held.folder / _file_name(self.name.rpartition("/")[2])
+        spool = Spool(named, self._site, self._changed, self._wanted.most_bytes)
         try:
             with self._changed:
                 self._spool = spool
+                self._changed.notify_all()
             remote.download(url, spool, self._link)
         finally:
             spool.close()
-        if decoded := remote.undo_encoding(spool, url, self.name):
-            return decoded, hash_file(decoded, self._site).hexdigest(), spool.body.validators
+            if not spool.size and not spool.is_whole:
+                with self._changed:
+                    self._spool = None
+                    self._claims.pop().release()
+        undo_encoding(spool, url, self.name)
         return spool.path, spool.digest.hexdigest(), spool.body.validators
 
     def _arrived(self) -> int:
+        """The bytes that a parser may read now. An encoded body must be whole first."""
         return self._spool.size if self._spool and not self._spool.body.encoding else 0
 
-    def _read_at(self, position: int, buffer: memoryview, origin: Any) -> tuple[int, Any]:
-        """Read from the growing file. `origin` names the body that the earlier bytes came from."""
-        self._wait(lambda: self._arrived() > position)
-        if self._outcome is not None:
-            self.result()
+    def _is_current(self, generation: _Generation) -> bool:
+        return self._spool is not None and generation == (self._spool, self._spool.generation)
+
+    def _bytes_after(self, generation: _Generation, position: int) -> int:
+        """Wait for more of one body. 0 only at the end of the whole, verified file."""
         with self._changed:
-            spool = self._spool
-            if spool is None or spool.body.encoding or origin not in (None, (spool, spool.generation)):
-                self.restarted = True
-                raise TransientError(f"{self.name} started over while it was read.")
-            with spool.path.open("rb", buffering=0) as file:
-                file.seek(position)
-                count = file.readinto(buffer[: max(0, spool.size - position)])
-            if not count and self._outcome is None:
-                self.restarted = True
-                raise TransientError(f"{self.name} started over while it was read.")
-            return count, (spool, spool.generation)
+            self._wait(lambda: not self._is_current(generation) or self._arrived() > position)
+            if self._outcome is not None:
+                self.result()
+            if not self._is_current(generation):
+                raise self._changed_error()
+            return generation[0].size - position
+
+    def _changed_error(self) -> TransientError:
+        return TransientError(f"{self.name} changed while it was read.")
 
     def _wait(self, ready: Callable[[], bool]) -> None:
         with self._changed:
@@ -191,18 +233,24 @@ class Fetch:
 
 
 class _Follower(io.RawIOBase):
-    def __init__(self, read_at: Callable[[int, memoryview, Any], tuple[int, Any]]) -> None:
-        self._read_at = read_at
+    """Reads a file that is still growing."""
+
+    def __init__(self, file: io.FileIO, bytes_after: Callable[[int], int]) -> None:
+        self._file = file
+        self._bytes_after = bytes_after
         self._position = 0
-        self._origin = None
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        count, self._origin = self._read_at(self._position, memoryview(buffer).cast("B"), self._origin)
+        count = self._file.readinto(memoryview(buffer).cast("B")[: self._bytes_after(self._position)]) or 0
         self._position += count
         return count
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
 
 
 class _Stoppable:
@@ -232,5 +280,9 @@ class _Stoppable:
 def _is_small(url: str) -> bool:
     try:
         return os.stat(absolute(url)).st_size < _SMALL
-    except OSError:
+    except (OSError, ValueError):
         return True
+
+
+def _file_name(path: str) -> str:
+    return _UNSAFE.sub("_", path)[-150:].lstrip(".") or "download"

@@ -22,7 +22,17 @@ def is_local(url: str) -> bool:
 
 
 def host_of(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2].lower()
+    try:
+        parts = urlsplit(url)
+        if is_http(url):
+            parts.port  # noqa: B018  Reading it checks it.
+    except ValueError:
+        # Not quoted: where a URL does not parse, nothing tells its password from the rest.
+        raise DataError(
+            f"A URL that ends in {redact(url).rpartition('@')[2][-80:]!r} has no valid host and port. "
+            "In a password, write / as %2F, ? as %3F and # as %23."
+        ) from None
+    return parts.netloc.rpartition("@")[2].lower()
 
 
 def urls_of(source: Source, mirror: str | None) -> tuple[str, ...]:
@@ -31,7 +41,8 @@ def urls_of(source: Source, mirror: str | None) -> tuple[str, ...]:
         return source.urls
     if not source.path:
         return (mirror,)
-    if source.path.startswith("/") or _climbs(source.path):
+    chains = "::" in source.path and not (is_http(mirror) or is_local(mirror))
+    if source.path.startswith("/") or _climbs(source.path) or chains:
         raise DataError(f"The path {source.path!r} leads outside the mirror, so it is refused.")
     if not is_http(mirror):
         return (f"{mirror}/{source.path}",)
@@ -44,18 +55,25 @@ def check_entry(entry: str, listing: str, *, trusted: bool) -> None:
 
     Only a `trusted` listing, a file of the user's own, may name absolute paths and local files.
     """
-    scheme = _SCHEME.match(entry) if ":" in entry else None
     if _climbs(entry):
         fault = "climbs out of its folder with '..'"
     elif trusted:
         return
     elif entry.startswith(("/", "\\", "~")):
         fault = "is an absolute path"
-    elif scheme and (scheme[1].lower() not in _REMOTE or "::" in entry.partition("[")[0]):
+    elif ":" in entry and _may_be_local(entry):
         fault = "points to a local file"
     else:
         return
     raise DataError(redact(f"The listing {listing} is refused: its entry {entry[:200]!r} {fault}."))
+
+
+def _may_be_local(entry: str) -> bool:
+    scheme = _SCHEME.match(entry)
+    if scheme is None:
+        return "://" in entry
+    # fsspec reads a::b as a chain of file systems, and any link of it could be the local one.
+    return scheme[1].lower() not in _REMOTE or ("::" in entry and not is_http(entry))
 
 
 def _climbs(path: str) -> bool:

@@ -6,17 +6,25 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from shardwell.errors import UsageError
 from shardwell.model.dataset import Pin, Source
+from shardwell.model.secrets import redact
 
 _HASH = r"(?P<sha256>[0-9a-fA-F]{64})"
+_GAP = r'[\s,;|"]++'
 _FORMS = (
-    re.compile(rf"{_HASH}\s+\*?(?P<name>.+)"),
-    re.compile(rf"(?P<name>.+?)[\s,;]+(?P<size>\d+)[\s,;]+{_HASH}([\s,;].*)?"),
-    re.compile(rf"SHA2?-?256 ?\((?P<name>.+)\) ?= {_HASH}"),
+    re.compile(rf"\\?{_HASH}\s+\*?(?P<name>.+)"),
+    re.compile(rf'"?(?P<name>.+?){_GAP}(?P<size>\d{{1,19}}){_GAP}{_HASH}({_GAP}.*)?'),
+    re.compile(rf"SHA2?-?256 ?\((?P<name>.+)\) ?= ?{_HASH}"),
 )
+_EXPECTED = (
+    "Each line must be `<sha256>  <path>`, as sha256sum writes it, "
+    "or `<url> <bytes> <sha256>`, as in TFDS's checksums.tsv."
+)
+_LONGEST_LINE = 5_000
+_LIKE_A_HASH = re.compile(r"[0-9a-fA-F]{20}")
 
 
 @dataclass(frozen=True)
@@ -54,24 +62,24 @@ class Pins:
 
 def parse_pins(lines: list[str], name: str) -> Pins:
     entries: dict[str, Pin] = {}
-    for number, line in enumerate(lines):
-        found = next((match for form in _FORMS if (match := form.fullmatch(line))), None)
+    for line in lines:
+        forms = _FORMS if len(line) <= _LONGEST_LINE else ()
+        found = next((match for form in forms if (match := form.fullmatch(line))), None)
         if found is None:
-            if line.startswith("#") or (number == 0 and line.lower().startswith(("url", "path", "file"))):
+            # A title or a header may stand above the entries, and spreadsheets leave empty rows.
+            if not line.strip('\t ,;|"') or (forms and not entries and not _LIKE_A_HASH.search(line)):
                 continue
-            raise UsageError(
-                f"--checksums {name} has the line {line[:120]!r}. Each line must be `<sha256>  <path>`, "
-                "as sha256sum writes it, or `<url> <bytes> <sha256>`, as in TFDS's checksums.tsv."
-            )
+            raise UsageError(f"--checksums {name} has the line {redact(line)[:200]!r}. {_EXPECTED}")
         size = found.groupdict().get("size")
         pin, path = Pin(found["sha256"].lower(), int(size) if size else None), _path_of(found["name"])
         if entries.setdefault(path, pin).sha256 != pin.sha256:
             raise UsageError(f"--checksums {name} gives two different hashes for {path}. Remove one.")
     if not entries:
-        raise UsageError(f"--checksums {name} holds no checksums.")
+        raise UsageError(f"--checksums {name} holds no checksums. {_EXPECTED}")
     return Pins(entries)
 
 
 def _path_of(name: str) -> str:
-    path = unquote(urlsplit(name).path) if "://" in name else name.replace("\\", "/")
+    url = re.match(r".*?://[^/]*([^?#]*)", name)
+    path = unquote(url[1]) if url else re.sub(r"\\+", "/", name)
     return path.removeprefix("./").lstrip("/")

@@ -21,6 +21,7 @@ OUTAGE_PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)
 """The same for a host that has answered before and now takes no connections: it may be restarting."""
 MOST_THROTTLES = 30
 LONGEST_WAIT = 3600
+SHORTEST_WAIT = 0.05
 
 _answered: set[str] = set()
 
@@ -41,6 +42,10 @@ class Unreachable(TryAgain):
     """No connection came about."""
 
 
+class Silent(TryAgain):
+    """The host took the connection, and never answered."""
+
+
 class Throttled(TryAgain):
     """The host asks everyone to slow down."""
 
@@ -51,7 +56,7 @@ class Throttled(TryAgain):
 
 def persist(url: str, link: Link, attempt: Callable[[], T], progress: Callable[[], int] = int) -> T:
     """Call `attempt` within the host's connection limit until it works, or stops making `progress`."""
-    host, shown = host_of(url), redact(url)
+    host = host_of(url)
     failures = throttles = 0
     furthest = progress()
     while True:
@@ -66,28 +71,38 @@ def persist(url: str, link: Link, attempt: Callable[[], T], progress: Callable[[
             # Told while the slot is still held, so that whoever gets it next waits too.
             if isinstance(fault, Throttled):
                 throttles += 1
-                wait = min(2.0 ** (throttles - 1), 60) if fault.seconds is None else fault.seconds
-                if wait > LONGEST_WAIT or throttles > (6 if fault.seconds is None else MOST_THROTTLES):
-                    raise TransientError(
-                        f"{shown}: {fault}, and the host wants another {wait:.0f} s. "
-                        "Try later, or with a lower --max-connections."
-                    )
-                link.site.back_off(host, wait)
+                _back_off(url, link, fault, throttles)
                 continue
         if progress() > furthest:
             furthest, failures, throttles = progress(), 0, 0
             _answered.add(host)
             continue
-        pauses = OUTAGE_PAUSES if isinstance(fault, Unreachable) and host in _answered else PAUSES
-        if failures >= len(pauses):
-            if isinstance(fault, Unreachable):
+        down = isinstance(fault, Unreachable) or (isinstance(fault, Silent) and host not in _answered)
+        pauses = OUTAGE_PAUSES if down and host in _answered else PAUSES
+        # Each silence has already taken a whole time-out.
+        if failures >= (1 if isinstance(fault, Silent) else len(pauses)):
+            if down:
                 _answered.discard(host)
                 raise HostDown(
                     redact(f"Cannot reach {host}: {fault}. Try later, or give a copy with --mirror.")
                 )
-            raise TransientError(redact(f"{shown}: {fault}, {failures + 1} times in a row."))
+            raise TransientError(redact(f"{url}: {fault}, {failures + 1} times in a row."))
         sleep(pauses[failures] * random.uniform(0.75, 1.25), link.site)
         failures += 1
+
+
+def _back_off(url: str, link: Link, fault: Throttled, count: int) -> None:
+    wait = min(2.0 ** (count - 1), 60) if fault.seconds is None else max(fault.seconds, SHORTEST_WAIT)
+    if wait > LONGEST_WAIT:
+        raise HostDown(
+            f"{host_of(url)} answers {fault}, and wants no request for {wait / 3600:,.1f} hours. "
+            "Try later, or give a copy with --mirror."
+        )
+    link.site.back_off(host_of(url), wait)
+    if count > (6 if fault.seconds is None else MOST_THROTTLES):
+        raise TransientError(
+            f"{redact(url)}: {fault}, {count} times in a row. Try later, or with a lower --max-connections."
+        )
 
 
 def sleep(seconds: float, site: Site) -> None:

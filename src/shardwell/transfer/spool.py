@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import errno
 import hashlib
-import os
 import shutil
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -15,7 +15,7 @@ from msgspec import Struct
 from shardwell.model.receipt import Validators
 from shardwell.model.text import size
 from shardwell.model.work import Site
-from shardwell.transfer.checks import hash_file
+from shardwell.transfer.checks import check_size, hash_file
 
 
 class Body(Struct, frozen=True):
@@ -23,38 +23,51 @@ class Body(Struct, frozen=True):
 
     validators: Validators = Validators()
     encoding: str = ""
-    whole: bool = False
+    sha256: str | None = None
+    """Set once the file is whole and has its own name."""
 
 
 class Spool:
-    def __init__(self, folder: Path, site: Site, changed: threading.Condition) -> None:
-        self.path = folder / "download.part"
-        self._note = folder / "download.json"
+    """Takes up whatever an earlier run left in the folder of `named`."""
+
+    def __init__(self, named: Path, site: Site, changed: threading.Condition, most_bytes: int | None) -> None:
+        self.path = named.with_name(f"{named.name}.part")
+        self._named = named
+        self._note = named.with_name(".body.json")
         self._site = site
         self._changed = changed
-        self._file = self.path.open("ab", buffering=0)
+        self._most_bytes = most_bytes
         self.generation = 0
         """Counts the times that the bytes were thrown away."""
-        try:
-            self.body = msgspec.json.decode(self._note.read_bytes(), type=Body)
-        except (FileNotFoundError, ValueError):
-            self.body = Body()
-            self._file.truncate(0)
-        self.size = self.path.stat().st_size
-        self.digest = hash_file(self.path, site) if self.size else hashlib.sha256()
+        self.body, self.size, self.digest = Body(), 0, hashlib.sha256()
+        with suppress(FileNotFoundError, ValueError):
+            self._take_up()
+        self._file = self.path.open("ab" if self.size else "wb", buffering=0)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.body.sha256 is not None or self.size == self.body.validators.length
 
     def start_over(self, body: Body | None = None) -> None:
         with self._changed:
-            self.generation += 1
-            self.size, self.digest, self.body = 0, hashlib.sha256(), body or Body()
-            self._file.truncate(0)
-        self._save()
-        length = self.body.validators.length or 0
-        if length > (free := shutil.disk_usage(self.path).free):
-            raise OSError(errno.ENOSPC, f"a download needs {size(length)}, and {size(free)} are free")
+            if self.size:
+                # A new file, so that whoever still reads the old one never meets bytes of another body.
+                self._file.close()
+                self.path.unlink()
+                self._file = self.path.open("wb", buffering=0)
+                self.generation += 1
+                self._changed.notify_all()
+            self.body, self.size, self.digest = body or Body(), 0, hashlib.sha256()
+        if body:
+            self._save()
+            length = body.validators.length or 0
+            check_size(length, self._most_bytes, self._named.name)
+            if length > (free := shutil.disk_usage(self.path).free):
+                raise OSError(errno.ENOSPC, f"a download needs {size(length)}, and {size(free)} are free")
 
     def append(self, data: bytes) -> None:
         self._site.check()
+        check_size(self.size + len(data), self._most_bytes, self._named.name)
         rest = memoryview(data)
         while rest:
             rest = rest[self._file.write(rest) :]
@@ -64,14 +77,33 @@ class Spool:
             self.size += len(data)
             self._changed.notify_all()
 
-    def finish(self) -> None:
-        self.body = msgspec.structs.replace(self.body, whole=True)
+    def adopt(self, decoded: Path) -> None:
+        """Put the decoded file in the place of the body that came."""
+        self._note.unlink()
+        decoded.replace(self.path)
+        self.size, self.digest = self.path.stat().st_size, hash_file(self.path, self._site)
+        validators = self.body.validators
+        if validators.etag or validators.modified:
+            # A probe may be told either length, the file's or the compressed one.
+            validators = msgspec.structs.replace(validators, length=None)
+        self.body = Body(validators)
+
+    def give_name(self) -> None:
+        self.body = msgspec.structs.replace(self.body, sha256=self.digest.hexdigest())
         self._save()
+        self.path.replace(self._named)
 
     def close(self) -> None:
         self._file.close()
 
+    def _take_up(self) -> None:
+        body = msgspec.json.decode(self._note.read_bytes(), type=Body)
+        with suppress(FileNotFoundError):
+            self._named.replace(self.path)
+        digest = hash_file(self.path, self._site)
+        if body.sha256 in (None, digest.hexdigest()):
+            self.body, self.size, self.digest = body, self.path.stat().st_size, digest
+
     def _save(self) -> None:
-        temporary = self._note.with_suffix(".new")
-        temporary.write_bytes(msgspec.json.encode(self.body))
-        os.replace(temporary, self._note)
+        # A note that a kill tears does not parse, and the download starts over.
+        self._note.write_bytes(msgspec.json.encode(self.body))

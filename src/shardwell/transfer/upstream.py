@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shardwell.errors import CorruptFile, DataError, MissingFile, UsageError
+from shardwell.errors import CorruptFile, DataError, MissingFile, StoreError, UsageError
 from shardwell.formats.listing import parse_listing
 from shardwell.model.dataset import Source
 from shardwell.model.secrets import redact
@@ -17,7 +17,7 @@ from shardwell.transfer.locate import check_entry, is_http, is_local, urls_of
 from shardwell.transfer.pins import Pins
 from shardwell.transfer.retry import Link, persist
 
-MOST_LISTING_BYTES = 1 << 30
+MOST_LISTING_BYTES = 10**9
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,19 @@ class Origin:
 
     def read(self, source: Source) -> tuple[str, bytes]:
         """A small file whole, and the URL that it came from."""
-        with tempfile.TemporaryDirectory(prefix="shardwell-") as folder:
-            fetch = Fetch(self.wanted("listing", source), Path(folder), self.link)
-            try:
-                file = fetch.result()
-                if file.size > MOST_LISTING_BYTES:
-                    raise DataError(f"{file.url} has {file.size:,} bytes. A list may have at most 1 GiB.")
-                return file.url, fetch.path().read_bytes()
-            finally:
-                fetch.close(keep=False)
+        wanted = replace(self.wanted("listing", source), most_bytes=MOST_LISTING_BYTES)
+        try:
+            with tempfile.TemporaryDirectory(prefix="shardwell-", ignore_cleanup_errors=True) as folder:
+                fetch = Fetch(wanted, Path(folder), self.link)
+                try:
+                    return fetch.result().url, fetch.path().read_bytes()
+                finally:
+                    fetch.close(keep=False)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot keep a list in the temporary folder: {error.strerror or error}. "
+                "Free some space there, or set TMPDIR to another."
+            ) from None
 
     def _listing(self, source: Source) -> tuple[str, list[str]]:
         url, data = self.read(source)
