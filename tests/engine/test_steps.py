@@ -1,5 +1,7 @@
 """Which steps run again, and which are spared. Criteo is the dataset that has steps."""
 
+import re
+
 import pytest
 
 import shardwell
@@ -20,7 +22,7 @@ def sync(tmp_path, monkeypatch):
     perform = steps._perform
 
     def noting(job, run, blank, shared, site):
-        ran.append("-".join(word for word in blank.shard.split("-") if word.isalpha()))
+        ran.append(re.sub(r"-[0-9a-f]{3,}\b", "", blank.shard))
         return perform(job, run, blank, shared, site)
 
     def sync(**changes):

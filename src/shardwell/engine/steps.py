@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 from shardwell.engine.job import Job, digest
 from shardwell.engine.scratch import scratch_folder
 from shardwell.engine.workspace import StepWorkspace
-from shardwell.errors import ShardwellError, StoreError
+from shardwell.errors import ShardwellError, StoreError, WorkerDied
 from shardwell.model.receipt import InputFile, OutputFile, Receipt
 from shardwell.model.steps import Outcome, Step, Steps, Workspace
 from shardwell.model.work import Call, Runner, Site
@@ -61,7 +61,7 @@ class _Stages:
         # One failure does not stop its siblings: their receipts spare the next run that work.
         for call, result in self.runner.spread(calls) if calls else ():
             if isinstance(result, ShardwellError):
-                errors.append(result)
+                errors.append(_named(call.label, result))
             else:
                 done[call.label] = result
         if errors:
@@ -91,6 +91,11 @@ class _Stages:
             if receipt and receipt.fingerprint == blank.fingerprint and self._is_whole(receipt):
                 return receipt
         return None
+
+
+def _named(step: str, error: ShardwellError) -> ShardwellError:
+    """Other errors say by themselves what failed."""
+    return WorkerDied(f"The step {step} failed. {error}") if isinstance(error, WorkerDied) else error
 
 
 def _perform(

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from xxhash import xxh3_64
 
 from shardwell.info.statistics import Collector
 from shardwell.model.receipt import OutputFile, OutputKind
@@ -43,10 +46,10 @@ class StepWorkspace:
         try:
             if not self._files.is_local:
                 self._files.get(file.path, path)
-            found = _sha256(path)
+            found = _digest(path, xxh3_64 if file.kind == "work" else hashlib.sha256)
         except FileNotFoundError:
             raise IntermediateLost(f"{url} is gone. Run the sync again to rebuild it.") from None
-        if found != file.sha256:
+        if found != file.sha256 and found not in file.path:
             self._files.delete([file.path])
             raise IntermediateLost(
                 f"{url} was damaged, and is now removed. Run the sync again to rebuild it."
@@ -60,9 +63,11 @@ class StepWorkspace:
         self, source: Path, kind: OutputKind = "work", *, split: str = "", rows: int = 0, group: str = ""
     ) -> OutputFile:
         self.check()
-        size, sha256 = source.stat().st_size, _sha256(source)
+        size, sha256 = source.stat().st_size, _digest(source, hashlib.sha256)
         stem, dot, suffix = source.name.partition(".")
-        name = f"{group}/{source.name}" if group else f"{stem}-{sha256[:16]}{dot}{suffix}"
+        # An intermediate is checked each time it is read, so its name has a hash that is quick to check.
+        mark = _digest(source, xxh3_64) if kind == "work" else sha256[:16]
+        name = f"{group}/{source.name}" if group else f"{stem}-{mark}{dot}{suffix}"
         path = f"{_FOLDERS[kind]}/{name}"
         self._files.put(source, path)
         return OutputFile(path, size, sha256, kind, split, rows)
@@ -84,6 +89,6 @@ class StepWorkspace:
         return self.scratch / f"fetched-{file.sha256}"
 
 
-def _sha256(path: Path) -> str:
+def _digest(path: Path, algorithm: Callable[[], Any]) -> str:
     with path.open("rb", buffering=0) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        return hashlib.file_digest(stream, algorithm).hexdigest()

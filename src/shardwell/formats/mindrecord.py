@@ -2,7 +2,7 @@
 
 A reader opens one file and finds the others through its header. `FileWriter` links only files that
 it writes at once, on one core, and spends most of that time packing integers. So each file gets a
-writer of its own and integers that are already packed, and its header is then completed. The tests
+writer of its own and records that are already packed, and its header is then completed. The tests
 hold the result to the bytes that one `FileWriter` gives for the whole set.
 """
 
@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from shardwell.errors import StoreError
+from shardwell.formats.compiled import kernel
 
 Record = Mapping[str, NDArray[Any]]
 
@@ -38,7 +38,7 @@ class FileSet:
     files: int
     description: str
     fields: Mapping[str, str]
-    """Each is a flat array of "float32" or "int32"."""
+    """Two or more. Each is a flat array of "float32" or "int32"."""
     records: int
     record_values: int
     """How many numbers a record holds, in all fields together."""
@@ -74,26 +74,19 @@ def write_file(folder: Path, file_set: FileSet, index: int, records: Iterable[Re
     from mindspore.mindrecord import FileWriter
 
     path = folder / file_set.names[index]
-    packed = {name for name, kind in file_set.fields.items() if kind == "int32"}
-    schema = {
-        name: {"type": "bytes"} if name in packed else _array(kind) for name, kind in file_set.fields.items()
-    }
     written = saved = 0
     remaining = iter(records)
     try:
         writer = FileWriter(str(path))
         writer.set_header_size(file_set.header_size)
         writer.set_page_size(file_set.page_size)
-        writer.add_schema(schema, file_set.description)
+        writer.add_schema({"blob": {"type": "bytes"}}, file_set.description)
         while batch := list(itertools.islice(remaining, _BATCH_BYTES // file_set.record_bytes + 1)):
-            rows = [{**record, **{name: _packed(record[name]) for name in packed}} for record in batch]
-            saved += sum(
-                old[name].nbytes - len(new[name])
-                for old, new in zip(batch, rows, strict=True)
-                for name in packed
-            )
-            written += len(rows)
-            writer.write_raw_data(rows)
+            blobs = [_blob(record) for record in batch]
+            saved += sum(array.nbytes + 8 for record in batch for array in record.values())
+            saved -= sum(map(len, blobs))
+            written += len(blobs)
+            writer.write_raw_data([{"blob": blob} for blob in blobs])
         writer.commit()
     except RuntimeError as error:
         cause = " ".join(str(error).split("C++ Call Stack")[0].replace("---", "").split())
@@ -107,7 +100,7 @@ def write_file(folder: Path, file_set: FileSet, index: int, records: Iterable[Re
 
 
 def _link(path: Path, file_set: FileSet, index: int, records: int, saved: int) -> None:
-    """Name the other files in the header, and declare the packed fields as the integers that they are."""
+    """Name the other files in the header, and declare the fields that each record's bytes hold."""
     with path.open("r+b") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         if header["version"] != _VERSION:
@@ -124,17 +117,14 @@ def _link(path: Path, file_set: FileSet, index: int, records: int, saved: int) -
             raise StoreError(f"MindSpore left records out of {path}. Check the free space there.")
         for page in pages:
             page["shard_id"] = index
-        header["schema"][0]["schema"] = {name: _array(kind) for name, kind in sorted(file_set.fields.items())}
+        fields = {name: {"shape": [-1], "type": kind} for name, kind in sorted(file_set.fields.items())}
+        header["schema"][0] |= {"schema": fields, "blob_fields": list(fields)}
         header |= {"shard_addresses": file_set.names, "shard_id": index, "compression_size": saved}
         text = json.dumps(header, separators=(",", ":")).encode()
         if len(text) + 8 > file_set.header_size:
             raise StoreError(f"{path} has more records than its set declares, so its header does not fit.")
         file.seek(0)
         file.write(len(text).to_bytes(8, "little") + text)
-
-
-def _array(kind: str) -> dict[str, Any]:
-    return {"shape": [-1], "type": kind}
 
 
 def _round_up(size: int) -> int:
@@ -150,23 +140,36 @@ def _usual_mode(folder: Path) -> int:
     return mode & 0o777
 
 
-def _packed(values: NDArray[np.int32]) -> bytes:
+def _blob(record: Record) -> bytes:
+    """The fields in the order of their names, each after its big-endian length."""
+    parts: list[bytes | memoryview] = []
+    for _, array in sorted(record.items()):
+        data = _packed(array.reshape(-1)) if array.dtype == np.int32 else array
+        parts += [data.nbytes.to_bytes(8, "big"), data.data]
+    return b"".join(parts)
+
+
+def _packed(values: NDArray[np.int32]) -> NDArray[np.uint8]:
     """A big-endian count, two bits of width for each value, then each in 1, 2 or 4 little-endian bytes."""
-    out = np.zeros(values.size * 5 + 8, np.uint8)
-    end = _pack(values.reshape(-1), out)
-    return values.size.to_bytes(4, "big") + out[:end].data
+    out = np.empty(values.size * 5 + 8, np.uint8)
+    out.data[:4] = values.size.to_bytes(4, "big")
+    widths = np.zeros(-(-values.size // 4) * 4, np.uint8)
+    return out[: _pack(values, widths, out, np.ndarray((len(out) - 3,), "<i4", out, strides=(1,)))]
 
 
-@njit(nogil=True, cache=True)
-def _pack(values: NDArray[np.int32], out: NDArray[np.uint8]) -> int:
-    at = np.uint64((values.size + 3) // 4)
+@kernel
+def _pack(
+    values: NDArray[np.int32], widths: NDArray[np.uint8], out: NDArray[np.uint8], quads: NDArray[np.int32]
+) -> int:
+    """`quads` is the four bytes of `out` from each position on. Apart, the first two loops are vectorised."""
     for i in range(values.size):
-        value = np.int64(values[i])
-        magnitude = value ^ (value >> 63)
-        width = np.int64(magnitude > 0x7F) + np.int64(magnitude > 0x7FFF)
-        out[i >> 2] |= width << (6 - 2 * (i & 3))
+        magnitude = np.int32(values[i] ^ (values[i] >> 31))
+        widths[i] = np.uint8(magnitude > 0x7F) + np.uint8(magnitude > 0x7FFF)
+    for i in range(widths.size // 4):
+        out[4 + i] = widths[4 * i] << 6 | widths[4 * i + 1] << 4 | widths[4 * i + 2] << 2 | widths[4 * i + 3]
+    at = np.uint64(4 + widths.size // 4)
+    for i in range(values.size):
         # All four bytes, without a branch: the next value overwrites those that are not needed.
-        for byte in range(4):
-            out[at + np.uint64(byte)] = value >> (8 * byte)
-        at += np.uint64(1 << width)
+        quads[at] = values[i]
+        at += np.uint64(1) << widths[i]
     return int(at)

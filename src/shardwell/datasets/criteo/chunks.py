@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +17,7 @@ from shardwell.datasets.criteo.fields import CATEGORIES, NUMBERS
 @dataclass(frozen=True)
 class Chunk:
     numbers: NDArray[np.floating]
-    """(14, rows): the label and the integers, with NaN for an empty one."""
+    """(14, rows): the label and the integers, with NaN for an empty one. float32 where that is exact."""
     cells: NDArray[np.uint32]
     """(26, rows): a category's eight hex digits as a number, or else its place in `words`."""
     is_word: NDArray[np.uint32]
@@ -28,12 +30,14 @@ class Chunk:
         return len(self.is_word)
 
 
+def pooled(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
+    """An empty array from Arrow's pool. NumPy would ask the system for new pages for every block."""
+    return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize))
+
+
 def write_chunk(path: Path, chunk: Chunk) -> None:
-    narrow = chunk.numbers.astype(np.float32)
-    # Weights are divided in float64, so float32 will do only where it loses nothing.
-    numbers = chunk.numbers if (np.abs(narrow - chunk.numbers) > 0).any() else narrow
     arrays = {
-        "numbers": pa.array(numbers.ravel()),
+        "numbers": pa.array(chunk.numbers.ravel()),
         "cells": pa.array(chunk.cells.ravel()),
         "is_word": pa.array(chunk.is_word),
         "words": pa.array(chunk.words, pa.string()),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shardwell.datasets.criteo import tables
 from shardwell.datasets.criteo.chunks import Chunk, read_chunk
 from shardwell.datasets.criteo.counts import Words, read_columns
-from shardwell.datasets.criteo.fields import FIELDS, SCHEMA
+from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, INTEGERS, SCHEMA
 from shardwell.model.receipt import OutputFile
 from shardwell.model.steps import Workspace
 
@@ -42,7 +42,7 @@ class Encoder:
         self._maximum = np.array(maximum, np.float64)
         self._workspace = workspace
         self._words = Words()
-        self._table = tables.id_table(
+        self._tables = tables.id_tables(
             [self._words.keys(batch) for batch in read_columns(workspace.fetch(frequent))]
         )
         self._held: tuple[int, Chunk, NDArray[np.uint64]] | None = None
@@ -54,14 +54,18 @@ class Encoder:
             np.empty(len(rows), np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32)
         )
         cuts = np.searchsorted(rows, self._starts)
-        slots, shift, keys, _ = self._table
         for index in np.flatnonzero(np.diff(cuts)):
             chunk, words = self._chunk(index)
             part = slice(cuts[index], cuts[index + 1])
-            own = rows[part] - self._starts[index]
+            own = (rows[part] - self._starts[index]).astype(np.uint32)
+            keys, found = np.empty(len(own), np.uint64), np.empty((CATEGORIES, len(own)), np.int32)
+            for column, table in enumerate(self._tables):
+                tables.column_keys(chunk.cells[column], chunk.is_word, column, words, own, keys)
+                tables.look_up(table, keys, INTEGERS + column, found[column])
+            tables.fill_examples(
+                chunk.numbers, own, self._maximum, found, out.feat_vals[part], out.feat_ids[part]
+            )
             out.label[part] = chunk.numbers[0, own]
-            source = (chunk.numbers, chunk.cells, chunk.is_word, words, own)
-            tables.encode(*source, self._maximum, slots, shift, keys, out.feat_vals[part], out.feat_ids[part])
         return out
 
     def _chunk(self, index: int) -> tuple[Chunk, NDArray[np.uint64]]:

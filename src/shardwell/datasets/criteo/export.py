@@ -17,7 +17,7 @@ from shardwell.model.commit import DataFile
 
 
 def export_criteo(files: Sequence[tuple[DataFile, Callable[[Path], None]]], target: Path) -> None:
-    """Write `stats_dict/`, `vocabulary.parquet`, and `mindrecord/` or `parquet/`. Needs no MindSpore."""
+    """Write `stats_dict/`, `vocabulary.parquet`, and `mindrecord/`. Needs no MindSpore."""
     stats = target / "stats_dict"
     stats.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target) as scratch:
@@ -26,12 +26,10 @@ def export_criteo(files: Sequence[tuple[DataFile, Callable[[Path], None]]], targ
             RANGES: Path(scratch, RANGES),
             VOCABULARY: target / VOCABULARY,
         }
-        for number, (file, copy) in enumerate(files):
+        for file, copy in files:
             name = posixpath.basename(file.path)
             if ".mindrecord" in name:
                 path = target / "mindrecord" / name
-            elif file.kind == "data":
-                path = target / "parquet" / f"{file.split}-{number:05}.parquet"
             else:
                 path = places[name.partition("-")[0] + Path(name).suffix]
             path.parent.mkdir(exist_ok=True)

@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwell.datasets.criteo.chunks import pooled
 from shardwell.datasets.criteo.fields import NUMBERS
 from shardwell.datasets.criteo.layout import NUMBER, Layout, split_fields
 from shardwell.model.text import one_line, plural
@@ -34,7 +35,7 @@ def blocks(stream: BinaryIO, size: int) -> Iterator[NDArray[np.uint8]]:
     """About `size` bytes each, then the padding. A line that is too long is cut, but stays too long."""
     rest = b""
     while True:
-        block = np.empty(len(rest) + size + PADDING, np.uint8)
+        block = pooled((len(rest) + size + PADDING,), np.uint8)
         block.data[: len(rest)] = rest
         end = len(rest) + cast(io.BufferedReader, stream).readinto(block.data[len(rest) : -PADDING])
         last = end < len(rest) + size

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwell.datasets.criteo.chunks import Chunk
+from shardwell.datasets.criteo.chunks import Chunk, pooled
 from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, NUMBERS
 from shardwell.datasets.criteo.layout import Layout
 from shardwell.datasets.criteo.lines import PADDING, Row, parse_line
-from shardwell.datasets.criteo.scanner import eight_bytes, scan
+from shardwell.datasets.criteo.scanner import eight_bytes, most_rows, scan
 
 _HEX = re.compile("[0-9a-f]{8}")
 
@@ -30,10 +30,10 @@ class Parsed:
 def parse_block(text: NDArray[np.uint8], layout: Layout) -> Parsed:
     """`text` is one of `lines.blocks`."""
     end = len(text) - PADDING
-    # Room for the shortest rows there can be. Pages that stay unused cost nothing.
-    room = end // FIELDS + 2
-    numbers, cells = np.empty((NUMBERS, room)), np.empty((CATEGORIES, room), np.uint32)
-    is_word = np.empty(room, np.uint32)
+    # For a clean block this is exact, so its arrays are stored without a copy.
+    room = min(most_rows(text), end // FIELDS + 2)
+    numbers: NDArray[np.floating] = pooled((NUMBERS, room), np.float32)
+    cells, is_word = pooled((CATEGORIES, room), np.uint32), np.empty(room, np.uint32)
     octets, separator, roles = eight_bytes(text), ord(layout.separator), np.array(layout.roles, np.int64)
     words, rejected = {"": 0}, array("q")
     at = rows = other_lines = repaired = 0
@@ -44,6 +44,10 @@ def parse_block(text: NDArray[np.uint8], layout: Layout) -> Parsed:
         row = parse_line(text[at:stop].tobytes(), layout)
         if isinstance(row, Row):
             numbers[:, rows] = row.numbers
+            # Weights are divided in float64, so float32 will do only while it loses nothing.
+            if not np.array_equal(numbers[:, rows], row.numbers, equal_nan=True):
+                numbers = _widened(numbers, rows)
+                numbers[:, rows] = row.numbers
             cells[:, rows], is_word[rows] = _cells(row.categories, words)
             rows += 1
             repaired += row.repaired
@@ -56,6 +60,12 @@ def parse_block(text: NDArray[np.uint8], layout: Layout) -> Parsed:
         numbers[0, :rows] = np.nan
     chunk = Chunk(numbers[:, :rows], cells[:, :rows], is_word[:rows], list(words))
     return Parsed(chunk, rows + other_lines, repaired, np.array(rejected, np.int64).reshape(-1, 3))
+
+
+def _widened(numbers: NDArray[np.floating], rows: int) -> NDArray[np.float64]:
+    wide = np.empty(numbers.shape)
+    wide[:, :rows] = numbers[:, :rows]
+    return wide
 
 
 def _cells(categories: list[str], words: dict[str, int]) -> tuple[list[int], int]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import NUMBERS
+from shardwell.formats.compiled import inlined, kernel
 
 # Unsigned throughout: numba tests every signed index for being negative.
 u64 = np.uint64
@@ -14,8 +15,12 @@ _0, _1, _8, _10 = u64(0), u64(1), u64(8), u64(10)
 _EACH = 0x0101010101010101
 _ONES, _SIXES, _LOW, _ZEROS = u64(_EACH), u64(_EACH * 6), u64(_EACH * 15), u64(_EACH * ord("0"))
 _LF, _CR, _QUOTE, _MINUS, _POINT, _ZERO = (u64(byte) for byte in b'\n\r"-.0')
+_BYTE, _HIGH, _PAST_NINE = u64(255), u64(_EACH * 128), u64(_EACH * (128 - 10))
 _EXACT_DIGITS = u64(15)
 """Up to here the digits and their power of ten are exact doubles, so one division rounds as `float` does."""
+_EXACT_IN_FLOAT32 = u64(1 << 24)
+_ABSENT = np.array([-0.0, np.nan])
+"""Added to a number, because a branch on whether the field is empty would often be guessed wrong."""
 
 
 def eight_bytes(text: NDArray[np.uint8]) -> NDArray[np.uint64]:
@@ -23,7 +28,40 @@ def eight_bytes(text: NDArray[np.uint8]) -> NDArray[np.uint64]:
     return np.ndarray((len(text) - 7,), "<u8", text, strides=(1,))
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
+def most_rows(text: NDArray[np.uint8]) -> int:
+    """The lines of a block that are not empty. They end where a line end follows any other byte."""
+    count = np.uint32(0)
+    for at in range(text.size - 1):
+        this, following = text[at], text[at + 1]
+        ends = (this != 10) & (this != 13) & ((following == 10) | (following == 13))
+        count = np.uint32(count + np.uint32(ends))
+    return int(count)
+
+
+@inlined
+def _hex_value(octet: np.uint64) -> tuple[np.uint64, bool]:
+    nibbles = ((octet & _LOW) + ((octet >> u64(6)) & _ONES) * u64(9)) & _LOW
+    # They are eight lower-case hex digits if spelling their value gives them back.
+    is_hex = nibbles + _ZEROS + (((nibbles + _SIXES) >> u64(4)) & _ONES) * u64(39) == octet
+    value = ((nibbles << u64(4)) | (nibbles >> _8)) & u64(0x00FF00FF00FF00FF)
+    value = ((value << _8) | (value >> u64(16))) & u64(0x0000FFFF0000FFFF)
+    return (value << u64(16)) | (value >> u64(32)), is_hex
+
+
+@inlined
+def _leading_digits(octet: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The value of up to seven decimal digits, and how many there are, without a branch."""
+    digits = octet ^ _ZEROS
+    others = (((digits + _PAST_NINE) | digits) & _HIGH) | u64(1 << 63)
+    length = u64(trailing_zeros(others)) >> u64(3)
+    value = (digits << _8) << (u64(56) - _8 * length)
+    value = (value * _10 + (value >> _8)) & u64(0x00FF00FF00FF00FF)
+    value = (value * u64(100) + (value >> u64(16))) & u64(0x0000FFFF0000FFFF)
+    return (value * u64(10_000) + (value >> u64(32))) & u64(0xFFFFFFFF), length
+
+
+@kernel
 def scan(
     text: NDArray[np.uint8],
     octets: NDArray[np.uint64],
@@ -32,37 +70,43 @@ def scan(
     separator: int,
     roles: NDArray[np.int64],
     row: int,
-    numbers: NDArray[np.float64],
+    numbers: NDArray[np.floating],
     cells: NDArray[np.uint32],
     is_word: NDArray[np.uint32],
 ) -> tuple[int, int, int]:
     """Fill rows from `row` on, as `chunks.Chunk` describes them, until `end` or an unusual line.
 
+    A line is unusual, too, when the type of `numbers` cannot hold one of its values.
     Returns where that line starts and stops, and the next free row.
     """
     at, mark, last = u64(start), u64(separator), roles.size - 1
     while at < u64(end):
         start, slot, words, filled, good = np.int64(at), u64(row), 0, False, True
-        for place in range(roles.size):
+        for place in range(roles.size if row < is_word.size else 0):
             role = roles[place]
-            quoted = u64(text[at] == _QUOTE)
-            at += quoted
+            # Where the next field starts should wait for as little as possible: that sets the speed.
+            octet, quoted = octets[at], False
+            if octet & _BYTE == _QUOTE:
+                at += _1
+                octet, quoted = octets[at], True
             first = at
             if role >= NUMBERS:
-                octet = octets[at]
-                nibbles = ((octet & _LOW) + ((octet >> u64(6)) & _ONES) * u64(9)) & _LOW
-                # They are eight lower-case hex digits if spelling their value gives them back.
-                is_hex = nibbles + _ZEROS + (((nibbles + _SIXES) >> u64(4)) & _ONES) * u64(39) == octet
-                value = ((nibbles << u64(4)) | (nibbles >> _8)) & u64(0x00FF00FF00FF00FF)
-                value = ((value << _8) | (value >> u64(16))) & u64(0x0000FFFF0000FFFF)
-                value = (value << u64(16)) | (value >> u64(32))
-                cells[u64(role - NUMBERS), slot] = value if is_hex else _0
-                words |= np.int64(not is_hex) << (role - NUMBERS)
-                at += _8 if is_hex else _0
+                empty = (octet & _BYTE == mark) | (octet & _BYTE <= _QUOTE)
+                at += _0 if empty else _8
+                value, is_hex = _hex_value(octet)
+                if not (empty | is_hex):
+                    good = False
+                    break
+                cells[u64(role - NUMBERS), slot] = _0 if empty else value
+                words |= np.int64(empty) << (role - NUMBERS)
             else:
-                negative = u64(text[at] == _MINUS)
-                at += negative
-                digits, scale, point = _0, 1.0, _0
+                negative = _0
+                if octet & _BYTE == _MINUS:
+                    at += _1
+                    octet, negative = octets[at], _1
+                digits, length = _leading_digits(octet)
+                at += length
+                scale, point = 1.0, _0
                 while u64(text[at]) - _ZERO < _10:
                     digits = digits * _10 + (u64(text[at]) - _ZERO)
                     at += _1
@@ -77,14 +121,21 @@ def scan(
                 if count > _EXACT_DIGITS or (count == _0) & ((at > first) | (role == 0)):
                     good = False
                     break
-                number = np.float64(np.int64(digits)) / (-scale if negative else scale)
+                number = np.float64(np.int64(digits))
+                if point:
+                    number /= scale
                 if role >= 0:
-                    numbers[u64(role), slot] = number if count else np.nan
+                    number = -number if negative else number
+                    numbers[u64(role), slot] = number + _ABSENT[u64(count == _0)]
+                    if (point != _0) | (digits >= _EXACT_IN_FLOAT32) and numbers[u64(role), slot] != number:
+                        good = False
+                        break
             filled |= at > first
-            if quoted and text[at] != _QUOTE:
-                good = False
-                break
-            at += quoted
+            if quoted:
+                if text[at] != _QUOTE:
+                    good = False
+                    break
+                at += _1
             if (text[at] != mark) if place < last else (text[at] != _LF and text[at] != _CR):
                 good = False
                 break

@@ -57,7 +57,7 @@ def stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list
     else:
         unlabelled = dataclasses.replace(encoding, chunks=_chunks(source, "unlabelled"))
         writes = [*_parquet_steps(encoding, labelled=True), *_parquet_steps(unlabelled, labelled=False)]
-    facts |= dataclasses.asdict(settings)
+    facts["settings"] = dataclasses.asdict(settings)
     publish = partial(write_assets, merged, frequent, ranges, facts)
     assets = Step("vocabulary", "vocabulary", publish, (merged, frequent), ranges | facts)
     return run([*writes, assets, *_accounts_steps(source, rows, settings)])

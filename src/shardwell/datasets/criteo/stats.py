@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,31 +10,29 @@ import pyarrow as pa
 from shardwell.datasets.criteo.chunks import read_chunk
 from shardwell.datasets.criteo.counts import Words, read_column, write_counts
 from shardwell.datasets.criteo.fields import CATEGORIES
-from shardwell.datasets.criteo.tables import column_keys, tally
+from shardwell.datasets.criteo.tables import Tally, column_keys
 from shardwell.model.receipt import OutputFile
 from shardwell.model.steps import Outcome, Workspace
-
-_FOLD_VALUES = 4_000_000
 
 
 def count_chunks(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
     chunks = [read_chunk(workspace.fetch(file)) for file in files]
     words = Words()
     places = [words.places(chunk.words) for chunk in chunks]
-    ends = np.cumsum([chunk.rows for chunk in chunks])
+    longest = max(chunk.rows for chunk in chunks)
+    rows, ones = np.arange(longest, dtype=np.uint32), np.ones(longest, np.uint32)
+    keys = np.empty(longest, np.uint64)
 
-    def columns() -> Iterator[pa.RecordBatch]:
-        keys, counts = np.empty(ends[-1], np.uint64), np.empty(ends[-1], np.uint32)
-        for column in range(CATEGORIES):
-            workspace.check()
-            for chunk, own, end in zip(chunks, places, ends, strict=True):
-                column_keys(chunk.cells[column], chunk.is_word, column, own, keys[end - chunk.rows : end])
-            counts.fill(1)
-            table = tally(keys, counts)
-            yield words.batch(table.keys, table.counts)
+    def counted(column: int) -> pa.RecordBatch:
+        workspace.check()
+        tally = Tally()
+        for chunk, own in zip(chunks, places, strict=True):
+            column_keys(chunk.cells[column], chunk.is_word, column, own, rows[: chunk.rows], keys)
+            tally.add(keys[: chunk.rows], ones)
+        return words.batch(*tally.result())
 
     path = workspace.scratch / "stats.arrow"
-    write_counts(path, columns())
+    write_counts(path, map(counted, range(CATEGORIES)))
     # Both start at 0, and pass over the NaN of an empty field.
     ranges = {
         name: pick.reduce([pick.reduce(chunk.numbers[1:], axis=1, initial=0) for chunk in chunks]).tolist()
@@ -47,22 +45,14 @@ def merge_counts(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
     """A column at a time, so that memory follows the largest column's values."""
     paths = [workspace.fetch(file) for file in files]
 
-    def columns() -> Iterator[pa.RecordBatch]:
-        for column in range(CATEGORIES):
-            words, keys, counts = Words(), np.empty(0, np.uint64), np.empty(0, np.uint32)
-            waiting: list[pa.RecordBatch] = []
-            for number, path in enumerate(paths, 1):
-                workspace.check()
-                waiting.append(read_column(path, column))
-                # Folding only when the input has doubled keeps the work linear.
-                if number == len(paths) or sum(map(len, waiting)) > max(len(keys), _FOLD_VALUES):
-                    keys, counts = tally(
-                        np.concatenate([keys, *map(words.keys, waiting)]),
-                        np.concatenate([counts, *(batch["count"].to_numpy() for batch in waiting)]),
-                    )[2:]
-                    waiting.clear()
-            yield words.batch(keys, counts)
+    def summed(column: int) -> pa.RecordBatch:
+        words, tally = Words(), Tally()
+        for path in paths:
+            workspace.check()
+            batch = read_column(path, column)
+            tally.add(words.keys(batch), batch["count"].to_numpy().copy())
+        return words.batch(*tally.result())
 
     merged = workspace.scratch / "merged.arrow"
-    write_counts(merged, columns())
+    write_counts(merged, map(summed, range(CATEGORIES)))
     return Outcome((workspace.keep(merged),))

@@ -1,111 +1,143 @@
-"""Compiled hash tables of category keys: counting them, and looking up their ids."""
+"""Compiled hash tables of category keys: counting them, and looking up their ids.
+
+Both are open addressing over one array. A slot is 0, or one more than a 33-bit key above a 31-bit number.
+So one read finds the answer, and the loops need no branch on whether a key is known, which would be
+guessed wrong at every other row.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, INTEGERS, WORD
+from shardwell.datasets.criteo.fields import FIELDS, INTEGERS, WORD
+from shardwell.formats.compiled import inlined, kernel
+
+Keys = NDArray[np.uint64]
+Counts = NDArray[np.uint32]
 
 u64 = np.uint64
+_0, _1, _WORD = u64(0), u64(1), u64(WORD)
 _SPREAD = u64(0x9E3779B97F4A7C15)
-_COLUMN_SHIFT = 40
-_TILE = 256
+_NUMBER_BITS = u64(31)
+_NUMBER = u64(2**31 - 1)
+_FIRST_SLOTS = 1 << 15
+_SPARSE_SLOTS = 1 << 22
 
 
-class Table(NamedTuple):
-    """Open addressing. Entries stay in the order of their first appearance, which decides the ids."""
+class Tally:
+    """Counts keys, and keeps the order of their first appearance, which decides the ids."""
 
-    slots: NDArray[np.uint32]
-    """One more than the place of an entry, or 0."""
-    shift: np.uint64
-    keys: NDArray[np.uint64]
-    counts: NDArray[np.uint32]
+    def __init__(self) -> None:
+        self._slots = np.zeros(_FIRST_SLOTS, np.uint64)
+        self._order = _order_for(self._slots)
+        self._distinct = 0
+
+    def add(self, keys: Keys, counts: Counts) -> None:
+        done = 0
+        while True:
+            done, self._distinct = _count(self._slots, self._order, self._distinct, keys, counts, done)
+            if done == len(keys):
+                return
+            self._grow()
+
+    def result(self) -> tuple[Keys, Counts]:
+        keys, counts = self._order[: self._distinct], np.empty(self._distinct, np.uint32)
+        look_up(self._slots, keys, 0, counts.view(np.int32))
+        counts += 1
+        return keys, counts
+
+    def _grow(self) -> None:
+        slots = np.zeros(len(self._slots) * (8 if len(self._slots) < _SPARSE_SLOTS // 8 else 2), np.uint64)
+        _move(self._slots, slots)
+        self._slots, order = slots, _order_for(slots)
+        order[: self._distinct] = self._order[: self._distinct]
+        self._order = order
 
 
-def tally(keys: NDArray[np.uint64], counts: NDArray[np.uint32]) -> Table:
-    """Add up the counts of equal keys. It works in place, so both arrays are used up."""
-    bits = max(2 * len(keys), 2).bit_length()
-    slots, shift = np.zeros(1 << bits, np.uint32), u64(64 - bits)
-    distinct = _tally(slots, shift, keys, counts)
-    return Table(slots, shift, keys[:distinct], counts[:distinct])
+def _order_for(slots: Keys) -> Keys:
+    """Its length is how full the table may get. A sparse one is faster, and a large one must save memory."""
+    return np.empty(len(slots) // 4 if len(slots) < _SPARSE_SLOTS else len(slots) * 5 // 8, np.uint64)
 
 
-def id_table(columns: list[NDArray[np.uint64]]) -> Table:
-    """One table for all columns, in which an entry's place is its id less `FIELDS`."""
-    keys = np.concatenate([keys | u64(column << _COLUMN_SHIFT) for column, keys in enumerate(columns)])
-    return tally(keys, np.zeros(len(keys), np.uint32))
+def id_tables(columns: Sequence[Keys]) -> list[Keys]:
+    """A table for each column. The ids run on from one to the next."""
+    tables, first = [], FIELDS
+    for keys in columns:
+        slots = max(2 * len(keys), min(8 * len(keys), _SPARSE_SLOTS), 64)
+        tables.append(np.zeros(1 << (slots - 1).bit_length(), np.uint64))
+        _move((keys + _1) << _NUMBER_BITS | np.arange(first, first + len(keys), dtype=np.uint64), tables[-1])
+        first += len(keys)
+    return tables
 
 
-@njit(nogil=True, cache=True)
-def _tally(
-    slots: NDArray[np.uint32], shift: np.uint64, keys: NDArray[np.uint64], counts: NDArray[np.uint32]
-) -> int:
-    distinct, mask = 0, u64(slots.size - 1)
+@inlined
+def _find(slots: Keys, tag: np.uint64) -> np.uint64:
+    """The slot that has this key, or else the free one where it belongs."""
+    size = u64(slots.size)
+    at = (((tag * _SPREAD) >> u64(32)) * size) >> u64(32)
+    while min(slots[at], (slots[at] >> _NUMBER_BITS) ^ tag):
+        at = (at + _1) & (size - _1)
+    return at
+
+
+@kernel
+def _count(
+    slots: Keys, order: Keys, distinct: int, keys: Keys, counts: Counts, start: int
+) -> tuple[int, int]:
+    """Until the keys end or the table is full. A slot's number is its count less one."""
+    for i in range(u64(start), u64(keys.size)):
+        if distinct == order.size:
+            return np.int64(i), distinct  # type: ignore[return-value]
+        tag = keys[i] + _1
+        at = _find(slots, tag)
+        old = slots[at]
+        slots[at] = max(old, (tag << _NUMBER_BITS) - _1) + u64(counts[i])
+        order[u64(distinct)] = tag - _1
+        distinct += old == _0
+    return keys.size, distinct
+
+
+@kernel
+def _move(entries: Keys, slots: Keys) -> None:
+    for entry in entries:
+        if entry:
+            slots[_find(slots, entry >> _NUMBER_BITS)] = entry
+
+
+@kernel
+def look_up(slots: Keys, keys: Keys, unknown: int, out: NDArray[np.int32]) -> None:
+    """Each key's number. `unknown` stands in for a key that is absent, and is below all numbers."""
     for i in range(keys.size):
-        key, count = keys[i], counts[i]
-        at = (key * _SPREAD) >> shift
-        while slots[at] and keys[u64(slots[at]) - u64(1)] != key:
-            at = (at + u64(1)) & mask
-        if slots[at]:
-            counts[u64(slots[at]) - u64(1)] += count
-        else:
-            keys[distinct], counts[distinct] = key, count
-            distinct += 1
-            slots[at] = distinct
-    return distinct
+        out[i] = max(slots[_find(slots, keys[i] + _1)] & _NUMBER, u64(unknown))
 
 
-@njit(nogil=True, cache=True)
-def column_keys(
-    cells: NDArray[np.uint32],
-    is_word: NDArray[np.uint32],
-    column: int,
-    words: NDArray[np.uint64],
-    out: NDArray[np.uint64],
-) -> None:
+@kernel
+def column_keys(cells: Counts, is_word: Counts, column: int, words: Keys, rows: Counts, out: Keys) -> None:
     """`words` gives the place of each of the chunk's words in the caller's own list."""
-    for row in range(cells.size):
-        flag = u64((is_word[row] >> column) & 1)
-        word = u64(WORD) + words[u64(cells[row]) * flag]
-        out[row] = word if flag else u64(cells[row])
+    for i in range(rows.size):
+        cell, flag = u64(cells[rows[i]]), _0 - u64((is_word[rows[i]] >> column) & 1)
+        out[i] = (cell & ~flag) | ((_WORD + words[cell & flag]) & flag)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def encode(
+@kernel
+def fill_examples(
     numbers: NDArray[np.floating],
-    cells: NDArray[np.uint32],
-    is_word: NDArray[np.uint32],
-    words: NDArray[np.uint64],
-    rows: NDArray[np.int64],
+    rows: Counts,
     maximum: NDArray[np.float64],
-    slots: NDArray[np.uint32],
-    shift: np.uint64,
-    keys: NDArray[np.uint64],
+    found: NDArray[np.int32],
     weights: NDArray[np.float32],
     ids: NDArray[np.int32],
 ) -> None:
-    """The weights and ids of a chunk's `rows`. A tile of them stays in the cache while columns go by."""
-    mask = u64(slots.size - 1)
-    for tile in range(0, rows.size, _TILE):
-        first, stop = u64(tile), u64(min(tile + _TILE, rows.size))
+    """`found` has the ids of the categories, a column at a time."""
+    for i in range(rows.size):
         for column in range(INTEGERS):
             top = maximum[column]
-            for i in range(first, stop):
-                weight = np.float64(numbers[column + 1, u64(rows[i])]) / top
-                weights[i, column] = weight if (top != 0) & (weight == weight) else 0.0
-                ids[i, column] = column
-        for column in range(CATEGORIES):
-            for i in range(first, stop):
-                cell = u64(cells[column, u64(rows[i])])
-                flag = u64((is_word[u64(rows[i])] >> column) & 1)
-                word = u64(WORD) + words[cell * flag]
-                key = (word if flag else cell) | u64(column << _COLUMN_SHIFT)
-                at = (key * _SPREAD) >> shift
-                while slots[at] and keys[u64(slots[at]) - u64(1)] != key:
-                    at = (at + u64(1)) & mask
-                ids[i, INTEGERS + column] = FIELDS - 1 + slots[at] if slots[at] else INTEGERS + column
-                weights[i, INTEGERS + column] = 1.0
+            weight = np.float64(numbers[column + 1, rows[i]]) / (top or np.nan)
+            weights[i, column] = weight if weight == weight else 0.0
+            ids[i, column] = column
+        for column in range(INTEGERS, FIELDS):
+            weights[i, column] = 1.0
+            ids[i, column] = found[column - INTEGERS, i]
