@@ -1,12 +1,15 @@
+import io
 import json
 import sqlite3
 from contextlib import closing
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from shardwell.errors import StoreError
 from shardwell.formats.mindrecord import FileSet, write_file
+from shardwell.formats.mindrecord_rows import record_batches
 from tests.support.criteo_rules import mindrecord_records
 
 FileWriter = pytest.importorskip("mindspore.mindrecord").FileWriter
@@ -68,6 +71,19 @@ def test_the_first_file_of_a_moved_set_gives_every_record(tmp_path):
     assert len(read) == len(records)
     for got, wanted in zip(read, records, strict=True):
         assert all(np.array_equal(got[name], wanted[name]) for name in FIELDS)
+
+
+def test_the_rows_can_be_read_without_mindspore(tmp_path):
+    records = make_records(40, 9000)
+    write_set(tmp_path / "set", records, 1)
+    schema = pa.schema({"weights": pa.list_(pa.float32(), 3), "ids": pa.list_(pa.int32(), 3)})
+    data = (tmp_path / "set/part0").read_bytes()
+    batches = list(record_batches(io.BytesIO(data), "part0", schema))
+    for batch, record in zip(batches, records, strict=True):
+        assert all(np.array_equal(batch[name].flatten(), record[name]) for name in FIELDS)
+    for damaged in (b"\xff" * 20, data[:100], data[:-100_000]):
+        with pytest.raises(StoreError, match="part0 is damaged"):
+            list(record_batches(io.BytesIO(damaged), "part0", schema))
 
 
 def test_a_file_that_cannot_be_written_gives_a_clear_error(tmp_path):
