@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import inspect
+import pickle
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -15,12 +22,39 @@ _OPTIONS = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
 
 def kernel(function: _Function) -> _Function:
     """Called from Python. Compiled on first use, and kept beside the package or in the user's cache."""
-    try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # Neither place can be written, so each process compiles for itself.
-        return cast(_Function, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # Neither place can be written, so each process compiles.
+        compiled._cache = _Cache(function)
+    return cast(_Function, compiled)
 
 
 def inlined(function: _Function) -> _Function:
-    """Called from kernels only."""
+    """Called from kernels only, which must be in the same folder."""
     return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, but quicker to load, and never the reason that a shard fails."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba watches the kernel's own file only, and would keep code inlined from an older release.
+        self._cache_file._source_stamp = _sources_digest(Path(inspect.getfile(function)).parent)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first import its whole compiler, and SciPy. Code that allocates nothing needs neither.
+        try:
+            return self._load_overload(sig, target_context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
+
+
+@cache
+def _sources_digest(folder: Path) -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).hexdigest()

@@ -1,8 +1,6 @@
 """The kernels' steps over one JSON token. Each gives the place after it, or `DOUBT`.
 
 None passes a line feed, and every line has one, so none leaves its line.
-
-numba's cache does not see changes to this file. After one, touch `kernels.py`.
 """
 
 from __future__ import annotations

@@ -2,8 +2,6 @@
 
 Each gives an integer with bit `i` set where the test holds for `text[at + i]`. Nothing checks bounds:
 buffers end in `blocks.PADDING` spare bytes.
-
-numba's cache does not see changes to this file. After one, touch `kernels.py`.
 """
 
 from __future__ import annotations

@@ -1,0 +1,39 @@
+"""Compiled code is kept between processes, and is never stale or a cause of failure."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+MAIN = """
+import sys
+from shardwell.formats.compiled import kernel
+from inner import step
+
+@kernel
+def outer(number):
+    return step(number)
+
+print(outer(1), "loaded" if outer.stats.cache_hits else "compiled", "numba.np.linalg" in sys.modules)
+"""
+INNER = "from shardwell.formats.compiled import inlined\nstep = inlined(lambda number: number + {})"
+
+
+def test_a_kernel_is_compiled_again_only_when_its_folder_changed_or_its_cache_is_damaged(tmp_path):
+    def run():
+        variables = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+        command = [sys.executable, tmp_path / "main.py"]
+        return subprocess.check_output(command, env=os.environ | variables, text=True).split()
+
+    (tmp_path / "main.py").write_text(MAIN)
+    (tmp_path / "inner.py").write_text(INNER.format(1))
+    assert run()[:2] == ["2", "compiled"]
+    (tmp_path / "inner.py").write_text(INNER.format(2))
+    assert run()[:2] == ["3", "compiled"]
+    for file in (tmp_path / "cache").glob("*/*"):
+        file.write_bytes(file.read_bytes()[:40])
+    assert run()[:2] == ["3", "compiled"]
+    assert run() == ["3", "loaded", "False"]
