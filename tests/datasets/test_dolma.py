@@ -1,13 +1,39 @@
 import gzip
 import json
+import os
+import shutil
+import subprocess
+import sys
 
+import pyarrow.parquet as pq
 import pytest
 
-from shardwell.datasets.dolma import dolma
-from shardwell.errors import UsageError
+import shardwell
+from shardwell.datasets.dolma import RELEASES, dolma
+from shardwell.errors import DataError, SyncFailed, UsageError
+from shardwell.formats import parquet_writer
 from tests.support.dolma import write_dolma_mirror
 from tests.support.jsonl import parsing
-from tests.support.parsers import Folder, loading_script, read_mirror
+from tests.support.originals import original_rows
+from tests.support.parsers import Folder, read_mirror
+
+
+def write_shards(root, shards, listing=None):
+    """`shards` gives each path its file's bytes, or the ids of its documents."""
+    for path, data in shards.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(data if isinstance(data, bytes) else gzip.compress(lines(data)))
+    (root / "urls").mkdir(parents=True)
+    (root / "urls/v1_7.txt").write_text("\n".join(listing or shards), encoding="utf-8")
+    return root
+
+
+def lines(ids):
+    return "".join(json.dumps({"id": name, "text": "some text"}) + "\n" for name in ids).encode()
+
+
+def stored(ref):
+    return shardwell.open(ref).to_arrow("train").to_table()
 
 
 def test_there_are_six_releases_and_the_newest_is_the_default():
@@ -54,20 +80,109 @@ def test_fields_that_change_type_and_repeated_ids(tmp_path, path):
     assert [reject["reason"] for reject in rejects] == ["the required field text is missing or null"]
 
 
+@pytest.mark.parametrize("config", RELEASES)
+def test_each_release_syncs_from_its_own_list_under_dolma_data_dir(tmp_path, monkeypatch, config):
+    for seed, release in enumerate(RELEASES):
+        write_dolma_mirror(tmp_path / "data", release, shards=1, documents=1 + seed)
+    monkeypatch.setenv("DOLMA_DATA_DIR", str(tmp_path / "data"))
+    assert shardwell.sync(f"dolma/{config}", inline=True).ref == f"dolma/{config}@1"
+    assert len(stored(f"dolma/{config}")) == 1 + list(RELEASES).index(config)
+
+
+def test_the_mirror_option_wins_over_dolma_data_dir(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOLMA_DATA_DIR", str(write_shards(tmp_path / "old", {"a.json.gz": ["old"]})))
+    shardwell.sync("dolma", mirror=write_shards(tmp_path / "new", {"a.json.gz": ["new"]}), inline=True)
+    assert stored("dolma")["id"].to_pylist() == ["new"]
+
+
+def test_match_selects_sources_and_a_later_one_adds(tmp_path):
+    write_dolma_mirror(tmp_path / "mirror", shards=6, documents=2)
+    shardwell.sync("dolma", mirror=tmp_path / "mirror", match=["*/wiki/*"], inline=True)
+    assert stored("dolma")["source"].to_pylist() == ["wikipedia"] * 4
+    shardwell.sync("dolma", mirror=tmp_path / "mirror", match=["*/books/*"], limit=1, inline=True)
+    assert stored("dolma")["source"].to_pylist() == ["wikipedia"] * 2 + ["gutenberg"] * 2 + ["wikipedia"] * 2
+
+
+def test_every_row_of_every_distinct_shard_comes_once(tmp_path):
+    shards = {"head/news.json.gz": ["1", "1"], "tail/news.json.gz": ["1", "1"], "new é.json.gz": ["2"]}
+    again = ["./head//news.json.gz", "HTTP://Olmo-Data.org/tail/news.json.gz?x=1", "new%20%C3%A9.json.gz"]
+    mirror = write_shards(tmp_path / "mirror", shards, [*shards, *shards, *again])
+    assert shardwell.sync("dolma", mirror=mirror, inline=True).shards.listed == 3
+    assert stored("dolma")["id"].to_pylist() == ["1", "1", "1", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("listing", "cause"),
+    [
+        (["https://[olmo-data.org/a.json.gz"], "which is no URL"),
+        (["https://a.example/x.json.gz", "https://b.example/x.json.gz"], "on both a.example and b.example"),
+    ],
+)
+def test_a_list_that_cannot_be_followed_is_refused(tmp_path, listing, cause):
+    with pytest.raises(DataError, match=cause):
+        list(dolma(None, {}).list_shards(Folder(write_shards(tmp_path, {}, listing))))
+
+
+def test_shards_that_are_empty_or_wholly_filtered_leave_the_revision_readable(tmp_path):
+    mirror = write_shards(tmp_path / "mirror", {"a.json.gz": [], "b.json.gz": ["no"], "c.json.gz": ["yes"]})
+    result = shardwell.sync("dolma", mirror=mirror, where="id = 'yes'", inline=True)
+    assert (result.shards.built, result.rows.read, result.rows.filtered) == (3, 2, 1)
+    assert stored(result.ref)["id"].to_pylist() == ["yes"]
+    batches = shardwell.open(result.ref).batches("train", batch_size=4)
+    assert [batch["id"].to_pylist() for batch in batches] == [["yes"]]
+
+
+def test_a_shard_cut_in_its_trailer_fails_by_name_and_gives_no_row(tmp_path):
+    shards = {"cut.json.gz": gzip.compress(lines("ab"))[:-1], "whole.json.gz": ["c"]}
+    mirror = write_shards(tmp_path / "mirror", shards)
+    with pytest.raises(SyncFailed) as failed:
+        shardwell.sync("dolma", mirror=mirror, inline=True)
+    (failure,) = failed.value.result.failures
+    assert failure.shard == "cut.json.gz" and "is truncated" in failure.error
+    assert shardwell.sync("dolma", mirror=mirror, max_failed_shards="1", inline=True).shards.reused == 1
+    assert stored("dolma")["id"].to_pylist() == ["c"]
+
+
+def test_a_large_shard_becomes_several_files_in_row_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_writer, "FILE_BYTES", 30_000)
+    monkeypatch.setattr(parquet_writer, "GROUP_BYTES", 10_000)
+    (shard,) = write_dolma_mirror(tmp_path / "mirror", shards=1, documents=200)
+    shardwell.sync("dolma", mirror=tmp_path / "mirror", inline=True)
+    files = shardwell.open("dolma").files("train")
+    documents = gzip.decompress((tmp_path / "mirror" / shard).read_bytes()).splitlines()
+    assert len(files) > 2
+    assert max(map(os.path.getsize, files)) < 40_000  # With its footer, which is large beside so few rows.
+    assert [name for file in files for name in pq.read_table(file)["id"].to_pylist()] == [
+        json.loads(line)["id"] for line in documents
+    ]
+
+
 @pytest.mark.parametrize("path", ["careful", "fast"])
-def test_real_documents_equal_the_loading_script(shared, path):
+def test_real_documents_keep_their_metadata(shared, path):
     mirror = shared / "data/dolma"
-    script = loading_script(shared / "reference/dolma.py")
-    files = sorted(mirror.glob("*/*.json.gz"))
-    expected = [row for _, row in script.Dolma._generate_examples(None, files)]
     with parsing(path):
         rows, _, _ = read_mirror(dolma("v1_6-sample", {}), mirror)
+    files = sorted(mirror.glob("*/*.json.gz"))
+    documents = [json.loads(line) for it in files for line in gzip.decompress(it.read_bytes()).splitlines()]
     assert len(rows) == 727
-    assert [{name: row[name] for name in expected[0]} for row in rows] == expected
-    originals = [
-        json.loads(line) for file in files for line in gzip.decompress(file.read_bytes()).splitlines()
+    assert [(row["id"], row["text"], json.loads(row["metadata"] or "null")) for row in rows] == [
+        (it["id"], it["text"], it.get("metadata")) for it in documents
     ]
-    assert [json.loads(row["metadata"] or "null") for row in rows] == [it.get("metadata") for it in originals]
+
+
+@pytest.mark.slow
+def test_real_documents_equal_the_loading_scripts(shared, tmp_path):
+    mirror, as_default = shared / "data/dolma", tmp_path / "mirror"
+    # The script is run on v1_7, so it gets the sample's list under that name.
+    shutil.copytree(mirror, as_default, ignore=shutil.ignore_patterns("urls"))
+    (as_default / "urls").mkdir()
+    shutil.copyfile(mirror / "urls/v1_6-sample.txt", as_default / "urls/v1_7.txt")
+    expected = original_rows(shared, "dolma", as_default, tmp_path / "original")
+    sync = ["sync", "dolma/v1_6-sample", "--mirror", mirror, "--inline"]
+    subprocess.run([sys.executable, "-m", "shardwell", *sync], check=True)
+    assert len(expected) == 727
+    columns = ["id", "text", "added", "created", "source"]
+    assert stored("dolma/v1_6-sample").select(columns).to_pylist() == expected
 
 
 def test_the_real_listing_has_2419_distinct_shards(shared):

@@ -3,6 +3,7 @@
 import gzip
 import json
 from datetime import UTC, date, datetime
+from itertools import permutations
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -71,6 +72,22 @@ def test_a_rejected_line_uses_up_a_number_and_a_blank_one_does_not():
     ]
     causes = ["does not end", "required field text is missing", "no list around", "trailing characters"]
     assert all(cause in reject.reason for cause, reject in zip(causes, rows.rejects, strict=True))
+
+
+def test_what_surrounds_pasted_lines_is_rejected_by_name():
+    rows, _, rejects = read("\n".join(["```json", "// a note", *LINES]).encode())
+    assert rows == ROWS
+    assert [reason.partition(": ")[2] for _, reason in rejects] == [
+        "it is the fence of a Markdown code block",
+        "JSON Lines has no comments",
+    ]
+
+
+def test_a_field_that_changes_type_gives_the_declared_schema_in_any_order():
+    texts = {'{"v":"a"}': "a", '{"v":12}': "12", '{"v":null}': None, '{"extra":1}': None}
+    for order in permutations(texts):
+        rows, _, _ = read("\n".join(order).encode(), pa.schema({"v": pa.string()}))
+        assert rows == [{"v": texts[line]} for line in order]
 
 
 @pytest.mark.parametrize(

@@ -206,6 +206,27 @@ def test_only_doubted_lines_take_the_careful_path(monkeypatch):
     assert seen == [b'{"f":NaN}', b"{"]
 
 
+PEAK = """
+import gzip, resource, pyarrow as pa
+from shardwell.formats.jsonl import read_jsonl
+from shardwell.model.ledger import Ledger
+from tests.support.jsonl import Arriving
+start, piece, end = map(gzip.compress, (b'{"a": "', b"x" * (1 << 20), b'"}\\n{"a": "kept"}'))
+ledger, before = Ledger(), resource.getrusage(0).ru_maxrss
+(batch,) = read_jsonl(Arriving(start + piece * 1024 + end), pa.schema({"a": pa.string()}), ledger)
+print(*batch["a"], ledger.rejected, resource.getrusage(0).ru_maxrss - before >> 10)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has another unit")
+def test_a_line_of_a_gigabyte_is_rejected_in_bounded_memory(pytestconfig):
+    output = subprocess.check_output([sys.executable, "-c", PEAK], cwd=pytestconfig.rootpath, text=True)
+    kept, rejected, mebibytes = output.split()
+    assert (kept, rejected) == ("kept", "1")
+    assert int(mebibytes) < 300
+
+
 READ = """
 import sys, pyarrow as pa
 from shardwell.formats.jsonl import read_jsonl

@@ -17,6 +17,10 @@ def test_an_entry_given_twice_counts_once_in_its_first_place():
     assert parse_listing(b"b\na\n b\n", "list.txt") == ["b", "a"]
 
 
+def test_quotes_around_a_whole_entry_are_not_part_of_it():
+    assert parse_listing(b'"a, b"\na, b\n""\n"c" "d"\n"', "list.txt") == ["a, b", '"c" "d"', '"']
+
+
 def test_an_empty_listing_has_no_entries():
     assert parse_listing(b"", "list.txt") == parse_listing(b"\n \n", "list.txt") == []
 

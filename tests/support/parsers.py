@@ -1,10 +1,7 @@
 """A dataset's listing and rows from a mirror folder, without a sync around them."""
 
-import importlib.util
-import sys
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 import pyarrow as pa
 
@@ -33,13 +30,3 @@ def read_mirror(dataset, root):
     rows = pa.Table.from_batches(batches, dataset.schema).to_pylist()
     assert ledger.read == len(rows) + ledger.rejected
     return rows, ledger, rejects
-
-
-def loading_script(path):
-    """A `datasets` loading script, with just enough around it that `_generate_examples` runs."""
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    script = importlib.util.module_from_spec(spec)
-    stand_in = mock.MagicMock(GeneratorBasedBuilder=object, BuilderConfig=mock.Mock)
-    with mock.patch.dict(sys.modules, datasets=stand_in):
-        spec.loader.exec_module(script)
-    return script

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import posixpath
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 
 from shardwell.datasets.registry import default_config, refuse_settings
-from shardwell.errors import UsageError
+from shardwell.errors import DataError, UsageError
 from shardwell.model.columns import json_column, text_column
 from shardwell.model.dataset import About, Dataset, Input, Shard, Source, Upstream
+from shardwell.model.secrets import redact
 
 if TYPE_CHECKING:
     from shardwell.model.ledger import Ledger
@@ -79,10 +81,21 @@ def dolma(config: str | None, settings: Mapping[str, str]) -> Dataset:
 
 
 def _list_shards(listing: str, upstream: Upstream) -> Iterator[Shard]:
+    hosts: dict[str, str | None] = {}
     for entry in upstream.lines(Source(listing, (f"{LISTS_URL}/{listing}",))):
         url = entry if "://" in entry else f"{BASE_URL}/{entry}"
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            raise DataError(redact(f"The listing {listing} has {entry[:200]!r}, which is no URL.")) from None
         # The whole path, because base names repeat from one source's folder to the next.
-        yield Shard(urlsplit(url).path.lstrip("/"), locator=url)
+        path = posixpath.normpath(unquote(parts.path)).lstrip("/")
+        if hosts.setdefault(path, parts.hostname) != parts.hostname:
+            raise DataError(
+                f"The listing {listing} has {path!r} on both {hosts[path]} and {parts.hostname}. "
+                "A shard is known by its path, so keep one of the two."
+            )
+        yield Shard(path, locator=url)
 
 
 def _sources(shard: Shard) -> dict[str, Source]:

@@ -14,10 +14,12 @@ import pyarrow.parquet as pq
 
 from shardwell.model.columns import is_free_text
 
+FILE_BYTES = 512_000_000
+"""A file is ended when another row group would take it past this."""
 GROUP_BYTES = 16 << 20
 """The values in one row group. A writer, and a shuffling reader, hold a few of these."""
-_PAGE_BYTES = 4 << 20
-"""zstd starts afresh on each page, so smaller ones make larger files."""
+_PAGE_BYTES = 1 << 20
+"""zstd starts afresh on each page, so smaller ones make larger files. Larger ones leave the CPU cache."""
 _CHUNK_BYTES = 512 << 10
 _LONG_TEXT = 256
 _SAMPLE_ROWS = 1024
@@ -34,9 +36,9 @@ class Part:
 class ParquetParts:
     """Writes into `folder`. The same rows give the same bytes, however they were cut into batches."""
 
-    def __init__(self, folder: Path, schema: pa.Schema, max_bytes: int = 512_000_000) -> None:
-        self._folder, self._schema, self._max_bytes = folder, schema, max_bytes
-        self._group_bytes = min(GROUP_BYTES, max_bytes)
+    def __init__(self, folder: Path, schema: pa.Schema, max_bytes: int | None = None) -> None:
+        self._folder, self._schema, self._max_bytes = folder, schema, max_bytes or FILE_BYTES
+        self._group_bytes = min(GROUP_BYTES, self._max_bytes)
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
         self._file: _File | None = None

@@ -1,3 +1,6 @@
+from itertools import product
+from types import SimpleNamespace
+
 import pytest
 
 from shardwell.datasets.redpajama import redpajama
@@ -13,6 +16,17 @@ def test_every_config_loads_under_its_own_name():
     assert len(set(names)) == 1 + 5 * 2 * 85
     assert [redpajama(name, {}).config for name in names] == names
     assert redpajama("_sample", {}).config == redpajama(None, {}).config == "sample"
+
+
+def test_every_config_reads_the_listings_of_its_language_partition_and_snapshots():
+    echo = SimpleNamespace(lines=lambda source: [source.path])
+    partitions = {"head-middle": "head_middle", "tail": "tail"}
+    for language, name, snapshot in product(["en", "de", "fr", "es", "it"], partitions, [*SNAPSHOTS, "all"]):
+        shards = redpajama(f"{language}-{name}-{snapshot}", {}).list_shards(echo)
+        assert [shard.id for shard in shards] == [
+            f"listings/{language}-{each}-{partitions[name]}.txt"
+            for each in (SNAPSHOTS if snapshot == "all" else [snapshot])
+        ]
 
 
 def test_the_snapshots_are_upstreams(shared):

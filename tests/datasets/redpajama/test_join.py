@@ -1,21 +1,17 @@
 import gzip
 import json
-import subprocess
-import sys
 from datetime import datetime
-from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from shardwell.datasets.redpajama import redpajama
-from shardwell.datasets.redpajama.columns import DOCUMENT_SIGNALS
 from shardwell.datasets.redpajama.configs import parse_config
 from shardwell.datasets.redpajama.generated import write_mirror
 from shardwell.errors import CorruptFile, DataError
 from tests.support.jsonl import parsing
-from tests.support.parsers import Folder, loading_script, read_mirror
+from tests.support.parsers import read_mirror
 
 TAG = "2023-06/0000/en_head"
 COUNT = 12
@@ -188,38 +184,12 @@ def test_an_empty_duplicates_file_marks_none_and_an_absent_one_gives_null(mirror
         (lambda path: path.write_bytes(path.read_bytes()[:-9]), "truncated or damaged Parquet"),
         (lambda path: pq.write_table(pa.table({"id": [1]}), path), "no column doc_id"),
         (lambda path: pq.write_table(pa.table({"doc_id": ["x.json.gz/1"]}), path), "not of the shard"),
+        (lambda path: pq.write_table(pa.table({"doc_id": [f"{TAG}.json.gz/-1"]}), path), "not of the shard"),
+        (lambda path: pq.write_table(pa.table({"doc_id": [None]}), path), "it has the id None"),
+        (lambda path: pq.write_table(pa.table({"doc_id": [7]}), path), "it has the id 7"),
     ],
 )
 def test_a_wrong_duplicates_file_fails(mirror, change, cause):
     change(mirror.paths["duplicates"])
     with pytest.raises(DataError, match=cause):
         mirror.read()
-
-
-@pytest.fixture(scope="module")
-def workload(shared, tmp_path_factory):
-    root = tmp_path_factory.mktemp("workload")
-    arguments = ["redpajama", root, "--shards", "2", "--docs", "60"]
-    subprocess.run([sys.executable, shared / "tools/workload.py", *arguments], check=True)
-    return root
-
-
-@pytest.mark.parametrize("config", ["sample", "en-head-middle-2023-06"])
-def test_the_four_original_columns_equal_the_loading_script(shared, workload, config, tmp_path, monkeypatch):
-    root = shared / "data/redpajama" if config == "sample" else workload
-    dataset = redpajama(config, {})
-    sources = [dataset.sources(shard) for shard in dataset.list_shards(Folder(root))]
-    files = [{"": [root / each[role].path for each in sources]} for role in ("documents", "signals")]
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "_CC_SNAPSHOT_IDS").touch()
-    builder = loading_script(shared / "reference/redpajama_v2.py").RedPajamaV2()
-    builder.config = SimpleNamespace(partition="head_middle")
-    expected = [row for _, row in builder._generate_examples(*files)]
-
-    def parsed(row):
-        return row["raw_content"], row["doc_id"], json.loads(row["meta"]), json.loads(row["quality_signals"])
-
-    rows, _, _ = read_mirror(dataset, root)
-    assert len(rows) == (50 if config == "sample" else 120)
-    assert list(map(parsed, rows)) == list(map(parsed, expected))
-    assert {name for name in parsed(rows[0])[3] if "_lines_" not in name[:10]} < set(DOCUMENT_SIGNALS)

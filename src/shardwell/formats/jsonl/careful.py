@@ -37,6 +37,11 @@ _PAIR = rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _UP_TO_LONE_SURROGATE = re.compile(
     rb"((?:[^\\]++|%s|\\(?!u[dD][89a-fA-F]).|(?!))*+)\\u[dD][89a-fA-F][0-9a-fA-F]{2}" % _PAIR, re.DOTALL
 )
+_HINTS = {
+    (b"[",): "JSON Lines has one object a line, with no list around them",
+    (b"#", b"//", b"/*"): "JSON Lines has no comments",
+    (b"```",): "it is the fence of a Markdown code block",
+}
 _NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 
@@ -105,7 +110,7 @@ def _object(line: bytes) -> Mapping[str, msgspec.Raw]:
     if _too_deep(line):
         raise Misfit(f"nested over {MAX_DEPTH} deep")
     if line[:1] != b"{":
-        hint = ": JSON Lines has one object a line, with no list around them" if line[:1] == b"[" else ""
+        hint = next((f": {hint}" for start, hint in _HINTS.items() if line.startswith(start)), "")
         raise Misfit(f"not a JSON object{hint}")
     try:
         return decode_object(line)
