@@ -16,11 +16,11 @@ from shardwell.info import splits
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.figures import Figures, figures_of
-from shardwell.info.wording import facts, number, percent, recipe_flags, type_name, unit_of
+from shardwell.info.published import published_info
+from shardwell.info.wording import facts, number, percent, recipe_flags, stored_size, type_name, unit_of
 from shardwell.model.commit import Commit
 from shardwell.model.text import one_line, plural, size
 from shardwell.reading.refs import find_commit, find_shelf
-from shardwell.reading.revision import Revision
 
 _MOST_FEATURES = 14
 _MOST_LINES = 10
@@ -28,7 +28,7 @@ _MOST_LINES = 10
 
 def info(args: argparse.Namespace) -> Output:
     shelf, commit = find_commit(args.ref, args.store)
-    found = Revision(shelf, commit).info
+    found = published_info(shelf, commit)
     if args.json:
         return Output(msgspec.json.decode(found.as_json))
     counts = ((name, count) for name, count in msgspec.structs.asdict(commit.rows).items() if count)
@@ -37,7 +37,7 @@ def info(args: argparse.Namespace) -> Output:
         "rows": ", ".join(f"{count:,} {name}" for name, count in counts) or "none",
         "shards": f"{commit.shards:,}"
         + (f", and {len(commit.failures):,} failed" if commit.failures else ""),
-        "size": f"{size(found.dataset_size)} of {commit.file_format}, from {size(found.download_size)} upstream",
+        "size": stored_size(found, commit),
         "recipe": " ".join(recipe_flags(commit.tracking.recipe)),
         "supervised": " → ".join(found.supervised_keys or ()),
         "homepage": found.homepage,
@@ -101,7 +101,8 @@ def diff(args: argparse.Namespace) -> Output:
     from shardwell.report.contents import load
     from shardwell.report.diff import change_lines, compare, shard_changes, total_lines
 
-    old, new = (load(*find_commit(ref, args.store)) for ref in (args.old, args.new))
+    refs = (args.old, args.new) if args.new else (_ref_before(args.old, args.store), args.old)
+    old, new = (load(*find_commit(ref, args.store)) for ref in refs)
     found, shards = compare(old, new), msgspec.structs.asdict(shard_changes(old, new))
     value = msgspec.to_builtins(found) | {"shards": shards}
     moved = [(it.feature, it.split, it.description) for it in found.features]
@@ -135,6 +136,13 @@ def report(args: argparse.Namespace) -> Output:
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from None
     return Output({"ref": f"{shelf}@{commit.number}", "path": str(path)}, str(path))
+
+
+def _ref_before(ref: str, store: str | None) -> str:
+    shelf, commit = find_commit(ref, store)
+    if commit.number == 1:
+        raise UsageError(f"{shelf}@1 is the first revision. Name another to compare it with.")
+    return f"{shelf}@{commit.number - 1}"
 
 
 def _features(found: DatasetInfo, ref: str) -> str:

@@ -11,7 +11,7 @@ from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.figures import figures_of
 from shardwell.info.layout import MOST_LISTED, Layout
-from shardwell.info.wording import facts, funnel, percent, recipe_flags, type_name
+from shardwell.info.wording import facts, funnel, percent, recipe_flags, stored_size, type_name
 from shardwell.model.commit import Commit
 from shardwell.model.text import plural, size
 
@@ -118,7 +118,7 @@ def _overview(info: DatasetInfo, commit: Commit) -> str:
     lines = {
         "Version": f"{info.version}, revision {commit.number} of {commit.created[:10]}",
         "Rows": f"{commit.rows.kept:,} from {plural(commit.shards, 'upstream shard')}",
-        "Size": f"{size(info.dataset_size)} of {commit.file_format}, from {size(info.download_size)} upstream",
+        "Size": stored_size(info, commit),
         "Recipe": flags and markup.code(flags),
         "Supervised keys": ", ".join(map(markup.code, info.supervised_keys or ())),
         "Homepage": markup.link(info.homepage),

@@ -75,9 +75,13 @@ class DatasetInfo:
     @classmethod
     def from_directory(cls, directory: Location) -> DatasetInfo:
         """The info in a revision's folder, an export or a TFDS dataset's folder: a path or any URL."""
+        return cls._from_folder(Folder(directory))
+
+    @classmethod
+    def _from_folder(cls, folder: Folder) -> DatasetInfo:
         info = cls(name="")
         info._declared = {}
-        info.read_from_directory(directory)
+        info._read(folder)
         return info
 
     @property
@@ -190,7 +194,7 @@ class DatasetInfo:
         return to_proto(self._fields, dataset_info_pb2.DatasetInfo())
 
     def update_splits_if_different(self, splits: Mapping[str, SplitInfo] | Iterable[SplitInfo]) -> None:
-        """Splits with the same names and shard lengths as the present ones leave those and their statistics."""
+        """The present splits and their statistics stay if these have the same names and shard lengths."""
         given = list(splits.values() if isinstance(splits, Mapping) else splits)
         if not all(isinstance(split, SplitInfo) for split in given):
             raise UsageError("Splits are given as shardwell.SplitInfo(name, shard_lengths, num_bytes).")
@@ -220,12 +224,7 @@ class DatasetInfo:
 
     def read_from_directory(self, directory: Location) -> None:
         """Take the splits from a folder, and every field that the code has not declared."""
-        folder = Folder(directory)
-        if not self._restore(folder):
-            raise UsageError(
-                f"{folder} has no {stored.FILE}. A revision's is in `shardwell.open(ref).directory`."
-            )
-        self._data_dir = folder.root
+        self._read(Folder(directory))
 
     def initialize_from_bucket(self, root: Location = TFDS_BUCKET) -> bool:
         """Read `<root>/<full_name>/`, from a path or any URL. False, and no change, if it has no info."""
@@ -262,6 +261,13 @@ class DatasetInfo:
             **({stored.LICENSE: license.encode(errors="replace")} if license else {}),
             stored.FILE: to_json(self._fields),
         }
+
+    def _read(self, folder: Folder) -> None:
+        if not self._restore(folder):
+            raise UsageError(
+                f"{folder} has no {stored.FILE}. A revision's is in `shardwell.open(ref).directory`."
+            )
+        self._data_dir = folder.root
 
     def _restore(self, folder: Folder) -> bool:
         found = stored.read(folder)

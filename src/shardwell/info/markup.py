@@ -8,15 +8,17 @@ from urllib.parse import quote
 
 from shardwell.model.text import markdown, one_line, printable
 
-_PLAIN = re.compile(r"[\w./@+ -]+")
+_PLAIN = re.compile(r"[\w./@+=, -]+")
 _HARMLESS = re.compile(r"&#4[01];|&#58;(?= |\d)|&#64;(?=\d+$)|(?<=[^\W_])&#(95|43);(?=[^\W_])")
 """Parentheses; a colon before a space or a digit; the @ of a revision; _ and + inside a word."""
+_SHAPE = re.compile(r"&#91;([\d, ]+)&#93;$")
 _WEB = re.compile(r"https?://[^\s\x00-\x1f]+")
 
 
 def inline(text: str) -> str:
     """As `markdown`, but marks that mean nothing where they stand stay readable in the source too."""
-    return _HARMLESS.sub(lambda found: chr(int(found[0][2:-1])), markdown(text))
+    readable = _SHAPE.sub(r"[\1]", markdown(text))
+    return _HARMLESS.sub(lambda found: chr(int(found[0][2:-1])), readable)
 
 
 def code(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Reading a folder's `dataset_info.json`, with its mistakes named when it is read and not when it is used."""
+"""Reading a folder's `dataset_info.json`. Its mistakes are named when it is read, not when it is used."""
 
 from __future__ import annotations
 

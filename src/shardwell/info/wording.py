@@ -10,9 +10,10 @@ from typing import Any
 
 import msgspec
 
+from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import Feature, Shape
 from shardwell.model.commit import Commit, Recipe
-from shardwell.model.text import one_line
+from shardwell.model.text import one_line, size
 
 _SECONDS = {"D": 86_400, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -52,6 +53,10 @@ def unit_of(feature: Feature) -> str | None:
     return found[1].replace("day", "D") if found else None
 
 
+def stored_size(info: DatasetInfo, commit: Commit) -> str:
+    return f"{size(info.dataset_size)} of {commit.file_format}, from {size(info.download_size)} upstream"
+
+
 def funnel(commit: Commit) -> list[tuple[str, int]]:
     """Where the rows that were not kept went, in the order in which they were taken out."""
     rows = commit.rows
@@ -83,7 +88,8 @@ def facts(metadata: Mapping[str, Any], width: int = 120) -> list[tuple[str, str]
 
 def _fact(value: Any) -> str:
     if type(value) is int:
-        return f"{value:,}"
+        # A smaller one may be a year or a seed.
+        return f"{value:,}" if abs(value) >= 10_000 else str(value)
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_fact(item)}" for key, item in value.items())
     return (

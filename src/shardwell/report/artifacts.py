@@ -7,9 +7,9 @@ from itertools import islice
 from shardwell.info import markup
 from shardwell.info.card import failure_table, funnel_table, split_table
 from shardwell.info.statistics.profile import Profile
-from shardwell.info.wording import facts, number, percent, recipe_flags
+from shardwell.info.wording import facts, number, percent, recipe_flags, stored_size
 from shardwell.model.commit import Commit
-from shardwell.model.text import one_line, plural, size
+from shardwell.model.text import one_line, plural
 from shardwell.report.contents import Contents, load
 from shardwell.report.diff import change_lines, compare, previous, total_lines
 from shardwell.store.shelf import Shelf
@@ -25,9 +25,8 @@ def revision_markdown(shelf: Shelf, commit: Commit) -> str:
     parts = [
         f"# {markup.inline(contents.ref)}",
         *markup.paragraphs(info.description),
-        f"**{plural(commit.rows.kept, 'row')}** from {plural(commit.shards, 'shard')}: {size(commit.size)} of "
-        f"{commit.file_format}, from {size(info.download_size)} upstream. "
-        f"Version {info.version}, published {commit.created}.",
+        f"**{plural(commit.rows.kept, 'row')}** from {plural(commit.shards, 'shard')}: "
+        f"{stored_size(info, commit)}. Version {info.version}, published {commit.created}.",
         flags and f"Recipe: {markup.code(flags)}",
         "## Splits",
         split_table(info),

@@ -37,6 +37,8 @@ class Chart:
     histogram: list[Bar]
     axis: tuple[str, str, str]
     """Its left end, what it measures, and its right end."""
+    constant: str | None
+    """The value of every row, if they all have the same. There is then nothing to draw."""
 
 
 def chart_of(profile: Profile, type: str) -> Chart:
@@ -48,7 +50,11 @@ def chart_of(profile: Profile, type: str) -> Chart:
     elif profile.distribution:
         histogram, axis = _histogram(profile, profile.distribution)
     missing = percent(profile.blank_share) if profile.blank_share else ""
-    return Chart(one_line(profile.leaf.name), type, missing, _figures(profile), top, histogram, axis)
+    same = len(top) == profile.distinct == 1 and not (
+        missing or profile.leaf.shape or profile.moments.infinities
+    )
+    constant = top[0].label if same else None
+    return Chart(profile.leaf.name, type, missing, _figures(profile), top, histogram, axis, constant)
 
 
 def _figures(profile: Profile) -> list[tuple[str, str]]:

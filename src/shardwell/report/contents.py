@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from shardwell.errors import StoreError
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
+from shardwell.info.published import published_info
 from shardwell.info.statistics.profile import SplitProfile, profiles
 from shardwell.info.wording import type_name
 from shardwell.model.commit import Commit
@@ -39,13 +39,6 @@ class Contents:
 
 
 def load(shelf: Shelf, commit: Commit) -> Contents:
-    revision = Revision(shelf, commit)
-    try:
-        schema = revision.schema
-    except (pa.ArrowException, OSError):
-        raise StoreError(
-            f"The schema of {shelf}@{commit.number} is damaged. `shardwell refresh {shelf}` builds it again."
-        ) from None
-    info = revision.info
+    info, schema = published_info(shelf, commit), Revision(shelf, commit).schema
     found = profiles(shelf.document(commit, _STATISTICS), schema) if _STATISTICS in commit.documents else {}
     return Contents(shelf, commit, info, schema, {name: found[name] for name in info.splits if name in found})

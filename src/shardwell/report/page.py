@@ -16,7 +16,7 @@ from shardwell.model.text import plural, printable, size
 from shardwell.report.charts import Chart, chart_of
 from shardwell.report.contents import Contents, load
 from shardwell.report.diff import change_lines, compare, previous, shard_changes, total_lines
-from shardwell.report.samples import sample_columns, sample_rejects
+from shardwell.report.samples import Cell, sample_columns, sample_rejects
 from shardwell.store.shelf import Shelf
 
 
@@ -24,19 +24,16 @@ from shardwell.store.shelf import Shelf
 class Step:
     """A bar of the funnel. It starts where the rows that are left end."""
 
-    name: str
+    kind: str
+    rule: str
     rows: int
     share: float
     start: float
-    kind: str
 
 
 def report_html(shelf: Shelf, commit: Commit) -> str:
     contents = load(shelf, commit)
-    try:
-        samples, no_samples = sample_columns(contents), "This revision has no rows."
-    except ShardwellError as error:
-        samples, no_samples = {}, redact(str(error).replace(f"{shelf.store}/", ""))
+    samples, no_samples = _samples(contents)
     template = _environment().get_template("report.html.j2")
     return template.render(
         ref=contents.ref,
@@ -72,14 +69,25 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+def _samples(contents: Contents) -> tuple[dict[str, list[Cell]], str]:
+    """And what to say if there are none."""
+    if contents.commit.file_format != "parquet":
+        return {}, "The rows are MindRecord, which takes MindSpore to read."
+    try:
+        return sample_columns(contents), "This revision has no rows."
+    except ShardwellError as error:
+        return {}, redact(str(error).replace(f"{contents.shelf.store}/", ""))
+
+
 def _steps(commit: Commit) -> list[Step]:
     read = left = commit.rows.read
     whole = max(1, read)
-    steps = [Step("read", read, read / whole, 0, "read")]
+    steps = [Step("read", "", read, read / whole, 0)]
     for name, rows in funnel(commit):
         left -= rows
-        steps.append(Step(name, rows, rows / whole, left / whole, name.partition(":")[0]))
-    return [*steps, Step("kept", commit.rows.kept, commit.rows.kept / whole, 0, "kept")]
+        kind, _, rule = name.partition(": ")
+        steps.append(Step(kind, rule, rows, rows / whole, left / whole))
+    return [*steps, Step("kept", "", commit.rows.kept, commit.rows.kept / whole, 0)]
 
 
 def _charts(contents: Contents) -> dict[str, list[Chart]]:
@@ -100,5 +108,7 @@ def _change(contents: Contents) -> dict[str, Any] | None:
         "schema": change_lines(diff.schema),
         "info": change_lines(diff.info),
         "features": [(it.feature, it.split, it.description) for it in diff.features],
+        "moved": {(it.split, it.feature): it.description for it in reversed(diff.features)},
+        "rows": diff.new.rows.kept - diff.old.rows.kept,
         "shards": {"added": shards.added, "changed": shards.changed, "removed": shards.removed},
     }

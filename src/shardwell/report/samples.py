@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from shardwell.errors import ShardwellError
 from shardwell.info.statistics.leaves import Leaf, leaves_of
+from shardwell.model.columns import is_json
 from shardwell.model.text import printable
 from shardwell.reading.head import first_rows
 from shardwell.reading.revision import Revision
@@ -25,6 +26,7 @@ from shardwell.store import manifest
 
 _ROWS = 4
 _CHARACTERS = 280
+_JSON_CHARACTERS = 110
 _REJECTS = 10
 _REJECTS_A_FILE = 3
 
@@ -59,8 +61,8 @@ def sample_rejects(contents: Contents) -> list[Reject]:
     return list(islice(_rejects(contents, files["path"][:_REJECTS].to_pylist()), _REJECTS))
 
 
-def clipped(text: str) -> str:
-    return printable(text[:_CHARACTERS]) + "…" * (len(text) > _CHARACTERS)
+def _clipped(text: str, most: int = _CHARACTERS) -> str:
+    return printable(text[:most]) + "…" * (len(text) > most)
 
 
 def _rejects(contents: Contents, paths: list[str]) -> Iterator[Reject]:
@@ -72,7 +74,7 @@ def _rejects(contents: Contents, paths: list[str]) -> Iterator[Reject]:
         ):
             for line in islice(lines, max(_REJECTS_A_FILE, _REJECTS // len(paths))):
                 reject = msgspec.json.decode(line, type=Reject)
-                yield msgspec.structs.replace(reject, text=clipped(reject.text))
+                yield msgspec.structs.replace(reject, text=_clipped(reject.text))
 
 
 def _cell(leaf: Leaf, value: Any) -> Cell:
@@ -83,8 +85,9 @@ def _cell(leaf: Leaf, value: Any) -> Cell:
             return Cell("", _png(np.array(value, np.float64)))
     labels = leaf.labels
     if labels and type(value) is int and 0 <= value < len(labels) and labels[value] != str(value):
-        return Cell(clipped(f"{value} ({labels[value]})"))
-    return Cell(clipped(value if isinstance(value, str) else _text(value, leaf.type == pa.float32())))
+        return Cell(_clipped(f"{value} ({labels[value]})"))
+    text = value if isinstance(value, str) else _text(value, leaf.type == pa.float32())
+    return Cell(_clipped(text, _JSON_CHARACTERS if is_json(leaf.field) else _CHARACTERS))
 
 
 def _text(value: Any, single: bool) -> str:

@@ -21,17 +21,12 @@ SHORT = 128
 _INDEX_BITS = 13
 _RANK_BITS = 64 - _INDEX_BITS
 REGISTERS = 1 << _INDEX_BITS
+_LOW_BITS = (1 << _RANK_BITS) - 1
+_FIRST_HASHES = np.arange(REGISTERS, dtype=np.uint64) << np.uint64(_RANK_BITS)
+_IN_CACHE = 1 << 15
 
 _WORD = (1 << 64) - 1
-_GAMMA = 0x9E3779B97F4A7C15
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
-
-
-def hash_numbers(values: Array) -> Array:
-    if values.dtype.kind == "f":
-        # Adding zero turns -0.0 into 0.0.
-        return _mix(np.add(values, 0.0, dtype=np.float64).view(np.uint64))
-    return _mix(values.astype(np.uint64))
 
 
 def hash_short(strings: pa.Array, lengths: Array) -> Array:
@@ -69,16 +64,17 @@ def offsets_of(strings: pa.Array) -> Array:
     return np.frombuffer(strings.buffers()[1], f"<i{width}", len(strings) + 1, strings.offset * width)
 
 
-def observe(registers: Array, hashes: Array) -> None:
-    low_bits = (1 << _RANK_BITS) - 1
-    if (floor := int(registers.min())) > 1:
-        # Only a hash with this many leading zeros can still raise a register.
-        hashes = hashes.compress(hashes & np.uint64(low_bits ^ low_bits >> floor) == 0)
-    # A float's exponent gives the place of the highest bit.
-    exponents = (hashes & np.uint64(low_bits) | np.uint64(1)).view(np.int64).astype(np.float64).view(np.int64)
-    exponents >>= 52
-    ranks = (1023 + _RANK_BITS - exponents).astype(np.uint8)
-    np.maximum.at(registers, (hashes >> np.uint64(_RANK_BITS)).view(np.int64), ranks)
+def observe(registers: Array, values: Array, *, hashed: bool) -> None:
+    """A hash's first bits choose a register, which keeps the most leading zeros of the other bits."""
+    for start in range(0, len(values), _IN_CACHE):
+        hashes = values[start : start + _IN_CACHE]
+        hashes = hashes if hashed else _hash_numbers(hashes)
+        # Only a hash below its register's limit raises it, and soon hardly any is.
+        limits = _FIRST_HASHES + (np.uint64(_LOW_BITS) >> registers)
+        hashes = hashes.compress(hashes <= limits.take(_register_of(hashes), mode="wrap"))
+        # A float's exponent gives the place of the highest bit.
+        exponents = (hashes & np.uint64(_LOW_BITS) | np.uint64(1)).astype(np.float64).view(np.int64) >> 52
+        np.maximum.at(registers, _register_of(hashes), (1023 + _RANK_BITS - exponents).astype(np.uint8))
 
 
 def estimate(registers: Array) -> int:
@@ -90,22 +86,30 @@ def estimate(registers: Array) -> int:
     return round(REGISTERS**2 / (2 * math.log(2)) / total)
 
 
+def _register_of(hashes: Array) -> Array:
+    return (hashes >> np.uint64(_RANK_BITS)).view(np.int64)
+
+
+def _hash_numbers(values: Array) -> Array:
+    return _mix(values.astype(f"<{values.dtype.kind}8", copy=False).view(np.uint64))
+
+
 def _mix(bits: Array) -> Array:
-    """SplitMix64's step, in place, without the last shift: that mends the low bits, which are not used."""
-    bits += np.uint64(_GAMMA)
-    shifted = np.empty_like(bits)
+    """SplitMix64's mixer without its last shift, which only mends low bits that are not used here."""
     for shift, factor in _ROUNDS:
-        bits ^= np.right_shift(bits, np.uint64(shift), out=shifted)
-        bits *= np.uint64(factor)
+        mixed = bits >> np.uint64(shift)
+        mixed ^= bits
+        mixed *= np.uint64(factor)
+        bits = mixed
     return bits
 
 
 def _mix_one(bits: int) -> int:
-    bits = bits + _GAMMA & _WORD
+    bits &= _WORD
     for shift, factor in _ROUNDS:
         bits = (bits ^ bits >> shift) * factor & _WORD
     return bits
 
 
-_BY_POSITION = (_mix(np.arange(2 * SHORT // 8, dtype=np.uint64)) | np.uint64(1)).reshape(2, -1)
+_BY_POSITION = (_mix(np.arange(1, 2 * SHORT // 8 + 1, dtype=np.uint64)) | np.uint64(1)).reshape(2, -1)
 _FACTORS: list[list[int]] = _BY_POSITION.T.tolist()

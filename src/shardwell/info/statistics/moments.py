@@ -31,8 +31,19 @@ def measure(values: Array) -> tuple[Moments, Array]:
             return Moments(nans=nans, infinities=infinities), finite
         values, low, high = finite, finite.min().item(), finite.max().item()
     zeros = int(np.count_nonzero(values == 0)) if low <= 0 <= high else 0
-    mean, deviation = (float(low), 0.0) if low == high else _spread(values, max(abs(low), abs(high)))
-    return Moments(len(values), zeros, low, high, mean, deviation, nans, infinities), values
+    return Moments(
+        len(values), zeros, low, high, *_centre_and_spread(values, low, high), nans, infinities
+    ), values
+
+
+def measure_sorted(ordered: Array) -> tuple[Moments, Array]:
+    """The same with fewer passes. NumPy sorts NaN last."""
+    low, high = ordered[0].item(), ordered[-1].item()
+    if not (math.isfinite(low) and math.isfinite(high)):
+        return measure(ordered)
+    zero = ordered.dtype.type(0)
+    zeros = int(ordered.searchsorted(zero, "right") - ordered.searchsorted(zero))
+    return Moments(len(ordered), zeros, low, high, *_centre_and_spread(ordered, low, high)), ordered
 
 
 def combine(a: Moments, b: Moments) -> Moments:
@@ -54,9 +65,13 @@ def combine(a: Moments, b: Moments) -> Moments:
     )
 
 
-def _spread(values: Array, peak: float) -> tuple[float, float]:
+def _centre_and_spread(values: Array, low: float, high: float) -> tuple[float, float]:
+    """The mean and the deviation."""
+    if low == high:
+        return float(low), 0.0
+    peak = max(abs(low), abs(high))
     if not _SAFE_TO_SQUARE[0] <= peak <= _SAFE_TO_SQUARE[1]:
-        mean, deviation = _spread(values / peak, 1.0)
+        mean, deviation = _centre_and_spread(values / peak, low / peak, high / peak)
         return mean * peak, deviation * peak
     # Squares around a typical value keep their digits, also for timestamps that lie close together.
     few = np.sort(values[:: max(1, len(values) // 15)])
@@ -65,10 +80,9 @@ def _spread(values: Array, peak: float) -> tuple[float, float]:
     buffer = np.empty(min(len(values) + -len(values) % _ROW, _IN_CACHE))
     for start in range(0, len(values), _IN_CACHE):
         piece = values[start : start + _IN_CACHE]
-        buffer[: len(piece)] = piece
-        buffer[len(piece) :] = centre
-        buffer -= centre
-        rows = buffer.reshape(-1, _ROW)
+        rows = buffer[: len(piece) + -len(piece) % _ROW].reshape(-1, _ROW)
+        np.subtract(piece, centre, out=buffer[: len(piece)], dtype=np.float64)
+        buffer[len(piece) : rows.size] = 0
         total += math.fsum(np.vecdot(rows, _ONES).tolist())
         squares += math.fsum(np.vecdot(rows, rows).tolist())
     shift = total / len(values)

@@ -160,7 +160,7 @@ def _top(leaf: Leaf, column: Column, counted: Sketch, moments: Moments) -> dict[
     names = dict(enumerate(("false", "true") if leaf.kind == "bool" else leaf.labels or ()))
     values = counted.values[order]
     texts = [
-        names.get(value, text)
+        names.get(value, text.removesuffix(".0"))
         for value, text in zip(values.tolist(), values.astype(str).tolist(), strict=True)
     ]
     return dict(zip(texts, counted.counts[order].tolist(), strict=True))

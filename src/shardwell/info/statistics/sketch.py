@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from shardwell.info.statistics import distinct
-from shardwell.info.statistics.moments import Array, combine, measure
+from shardwell.info.statistics.moments import Array, combine, measure, measure_sorted
 from shardwell.info.statistics.quantiles import Quantiles
 from shardwell.info.statistics.records import Mode, Moments, SketchRecord, SummaryRecord
 
@@ -109,10 +109,21 @@ class Sketch:
             return
         values = self._held[0] if len(self._held) == 1 else np.concatenate(self._held)
         self._held, self._held_count = [], 0
-        in_full = max(0, _UNSAMPLED - self.moments.count) if self.mode == "tensor" else len(values)
-        moments, values = (Moments(len(values)), values) if self.mode == "hashes" else measure(values)
+        if self.mode == "tensor":
+            self._summarise_elements(values)
+            return
+        ordered = _sorted(values)
+        moments, ordered = (
+            (Moments(len(values)), ordered) if self.mode == "hashes" else measure_sorted(ordered)
+        )
         self.moments = combine(self.moments, moments)
-        self._count_each(values[:in_full], 1)
+        self._count_each(ordered, 1)
+
+    def _summarise_elements(self, values: Array) -> None:
+        in_full = max(0, _UNSAMPLED - self.moments.count)
+        moments, values = measure(values)
+        self.moments = combine(self.moments, moments)
+        self._count_each(_sorted(values[:in_full]), 1)
         if len(rest := values[in_full:]):
             self._drawn.append(rest[self._random.integers(len(rest), size=round(len(rest) / _SAMPLE))])
             if sum(map(len, self._drawn)) >= _BLOCK or len(self._drawn) >= 1024:
@@ -124,15 +135,12 @@ class Sketch:
 
     def _count_drawn(self) -> None:
         if self._drawn:
-            self._count_each(np.concatenate(self._drawn), _SAMPLE)
+            self._count_each(_sorted(np.concatenate(self._drawn)), _SAMPLE)
             self._drawn = []
 
-    def _count_each(self, values: Array, weight: int) -> None:
-        if not len(values):
+    def _count_each(self, ordered: Array, weight: int) -> None:
+        if not len(ordered):
             return
-        # NumPy's vectorised sort starts at 32 bits.
-        ordered = np.sort(values if values.itemsize >= 4 else values.astype(np.int32))
-        ordered = ordered.astype(values.dtype, copy=False)
         repeats = ordered[1:] == ordered[:-1]
         if len(ordered) - np.count_nonzero(repeats) <= max(CAPACITY, len(ordered) // 2):
             self._count(*_tally(ordered, weight))
@@ -161,7 +169,7 @@ class Sketch:
 
     def _feed(self, registers: Array, values: Array, counts: Array | int) -> None:
         if self.mode != "tensor":
-            distinct.observe(registers, values if self.mode == "hashes" else distinct.hash_numbers(values))
+            distinct.observe(registers, values, hashed=self.mode == "hashes")
         if self._quantiles:
             self._quantiles.add(values, counts)
 
@@ -181,6 +189,11 @@ class Sketch:
             values, counts = values[kept], counts[kept] - cut
             self.undercount += cut
         self.values, self.counts = values, counts
+
+
+def _sorted(values: Array) -> Array:
+    # NumPy's vectorised sort starts at 32 bits.
+    return np.sort(values) if values.itemsize >= 4 else np.sort(values.astype(np.int32)).astype(values.dtype)
 
 
 def _tally(ordered: Array, weight: int) -> tuple[Array, Array]:
