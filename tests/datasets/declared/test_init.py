@@ -36,17 +36,55 @@ def init(tmp_path, monkeypatch, capsys):
         CLEAN.encode("cp1252"),
         CLEAN.replace(",", ", ").replace("\n", "\r"),
         "\ufeffPrices;;\n;;\nitem;price;day\nThé vert;1.234,5;25.03.2024\n;;\nCup;0,25;02.01.2024\n",
+        "Prices, March 2024\n\nitem;price;day\nThé vert;1234,5;25.03.2024\nCup;0,25;02.01.2024\n",
         'sep=|\nitem|price|day|\n"Thé vert"|1,234.5|3/25/2024|\nCup|0.25|1/2/2024|',
         CLEAN.partition("\n")[2],
         [{"item": item, "price": price, "day": str(day)} for item, price, day in PRICES],
     ],
-    ids=["clean", "utf-16", "cp1252", "padded", "spreadsheet", "bars", "no-header", "jsonl"],
+    ids=[
+        "clean",
+        "utf-16",
+        "cp1252",
+        "padded",
+        "spreadsheet",
+        "comma-in-title",
+        "bars",
+        "no-header",
+        "jsonl",
+    ],
 )
 def test_a_draft_syncs_to_the_rows_of_the_clean_file(tmp_path, init, content):
     write(tmp_path / "prices.gz", content)
     assert list(init("prices.gz")["columns"].values()) == ["string", "float64", "date"]
     sync("mine.toml")
     assert rows_of("mine") == PRICES
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (
+            "ham\tSee you, then\nspam\tWin\nham\tOk\n",
+            [("ham", "See you, then"), ("spam", "Win"), ("ham", "Ok")],
+        ),
+        (
+            "text\nhello world\nwell, hello there\nbye now\n",
+            [("hello world",), ("well, hello there",), ("bye now",)],
+        ),
+        ("The fox is quick.\nThe dog is not.\n", [("The fox is quick.",), ("The dog is not.",)]),
+        ('sentence\tlabel\n" a fine film\t1\nsays " wow "\t0\n', [('" a fine film', 1), ('says " wow "', 0)]),
+        ("# exported today\n# by tool, v2\na,b\n1,2\n3,4\n", [(1, 2), (3, 4)]),
+        ("# a,b\n1,2\n3,4\n", [(1, 2), (3, 4)]),
+        (",text,label\n0,a,1\n1,b,0\n", [("a", 1), ("b", 0)]),
+        (" 0.1  18.0  2\n 0.2   0.0  7\n", [(0.1, 18.0, 2), (0.2, 0.0, 7)]),
+    ],
+    ids=["labels", "one-column", "prose", "unquoted", "comments", "savetxt", "index", "aligned"],
+)
+def test_a_draft_keeps_every_row_of_a_common_kind_of_table(tmp_path, init, content, rows):
+    write(tmp_path / "a.txt", content)
+    init("a.txt")
+    sync("mine.toml")
+    assert rows_of("mine") == rows
 
 
 def test_json_lines_get_the_narrowest_types_that_hold_the_sample(tmp_path, init):

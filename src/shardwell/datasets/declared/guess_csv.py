@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import dropwhile, islice, pairwise
 
 from shardwell.datasets.declared import guess_types
 from shardwell.datasets.declared.guess_types import NUMBER
@@ -107,6 +107,8 @@ def _guess_encoding(head: bytes) -> str:
 def _score(syntax: Syntax, rows: list[Row]) -> tuple[bool, float, bool]:
     """A delimiter is likely when most rows, the header among them, have the same number of cells."""
     width = _usual_width(rows)
+    # A title says nothing about the table, and may well hold a comma.
+    rows = list(dropwhile(lambda row: row.record.well_formed and len(row.cells) < width, rows))
     even = sum(len(row.cells) == width or not row.record.well_formed for row in rows) / max(len(rows), 1)
     if syntax.delimiter == " ":
         # Any prose splits at spaces, so only a table of numbers counts.
@@ -114,7 +116,10 @@ def _score(syntax: Syntax, rows: list[Row]) -> tuple[bool, float, bool]:
         even *= 0.5 * (2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells))
     # A decimal comma splits each row evenly too, but not the header.
     heads = any(len(row.cells) == width and not _has_number(row.cells) for row in rows[:1])
-    return width > 1 and even > 0.4, (even + heads) * (width > 1), syntax.delimiter != "," and width > 1
+    if width == 1 or even <= 0.4:
+        # No table: one column of text, best read with a delimiter that it never holds.
+        return False, even * (width == 1), False
+    return True, even + heads / 4, syntax.delimiter != ","
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -130,6 +135,8 @@ def _first_of_table(rows: list[Row], width: int) -> Row:
             continue
         gaps = not all(row.cells[1:]) and all(following.cells) and not _has_number(following.cells)
         numbers_below = any(_has_number(later.cells) for later in wide[at + 2 : at + 3])
+        if row.cells[0].startswith("#") and numbers_below and not _has_number(following.cells):
+            continue  # A comment that happens to hold the delimiter.
         if not (gaps and (numbers_below or 2 * sum(map(bool, row.cells)) <= width)):
             return row
     return wide[0] if wide else rows[0]
@@ -142,10 +149,22 @@ def _has_number(cells: list[str]) -> bool:
 def _is_header(names: list[str], body: list[list[str]]) -> bool:
     """A row with numbers is data, unless they are years, or it has a word where the others have numbers."""
     amounts = [name for name in names if NUMBER.fullmatch(name)]
-    if not amounts or (len(amounts) > 1 and all(re.fullmatch(r"(19|20)\d\d", name) for name in amounts)):
+    if not amounts:
+        return not _is_text_row(names, body)
+    if len(amounts) > 1 and all(re.fullmatch(r"(19|20)\d\d", name) for name in amounts):
         return True
     words = [at for at, name in enumerate(names) if name.isidentifier() and name.lower() not in MISSING]
     return bool(body) and any(all(NUMBER.fullmatch(row[at]) for row in body) for at in words)
+
+
+def _is_text_row(cells: list[str], body: list[list[str]]) -> bool:
+    """In a table of only words, a label that comes again below is data, and so is a lone sentence."""
+    others = [row for row in body if row != cells]
+    if any(map(_has_number, others[:HEADER_WITHIN])) and len(cells) > 1:
+        return False
+    if len(cells) == 1:
+        return len(cells[0].split()) > 3
+    return any(cell and cell == below for row in others for cell, below in zip(cells, row, strict=False))
 
 
 def _with_notation(table: Table) -> Table:
