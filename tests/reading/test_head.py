@@ -5,9 +5,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import shardwell
 from shardwell.errors import UsageError
 from shardwell.reading.head import first_rows
 from shardwell.reading.json_rows import json_lines
+from tests.support.criteo import write_criteo_mirror
+from tests.support.declarations import sync
 from tests.support.revisions import numbered_revision
 
 
@@ -33,6 +36,20 @@ def test_an_unknown_split_or_column_is_named(store):
         first_rows(revision, 1, "test", None)
     with pytest.raises(UsageError, match="Did you mean text"):
         first_rows(revision, 1, None, ["txt"])
+
+
+@pytest.mark.slow
+def test_mindrecord_gives_the_rows_that_parquet_does(tmp_path):
+    pytest.importorskip("mindspore")
+    write_criteo_mirror(tmp_path / "mirror", 300)
+    revisions = [
+        shardwell.open(sync("criteo", mirror=tmp_path / "mirror", set=["line_per_sample=1", *more]).ref)
+        for more in ([], ["format=parquet"])
+    ]
+    records, tables = (first_rows(one, 1000, "test", ["feat_ids", "label"]) for one in revisions)
+    assert len(records) == 30
+    assert sorted(records, key=str) == sorted(tables, key=str)
+    assert first_rows(revisions[0], 3, "test", ["feat_ids", "label"]) == records[:3]
 
 
 @pytest.mark.parametrize(

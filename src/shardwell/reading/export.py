@@ -50,6 +50,10 @@ def export_revision(shelf: Shelf, commit: Commit, directory: str, file_format: s
     target = _target(directory, shelf)
     identity = f"{shelf}\n{commit.directory}\n{commit.number}\n{file_format}"
     try:
+        # A folder that the user made keeps the mode that they gave it.
+        if file_format in _LAYOUTS and not target.exists():
+            target.mkdir(parents=True)
+            _open_to_all(target)
         write = partial(_write, shelf, commit, file_format)
         changed = fill(target, hashlib.sha256(identity.encode()).hexdigest()[:16], write)
     except OSError as error:
@@ -88,6 +92,14 @@ def _write(shelf: Shelf, commit: Commit, file_format: str, folder: Path) -> None
     for name, data in documents.items():
         with whole_file(folder / name) as temporary:
             temporary.write_bytes(data)
+    if file_format in _LAYOUTS:
+        _open_to_all(folder)
+
+
+def _open_to_all(folder: Path) -> None:
+    """Whatever the umask, because stock trainers often run as another user, or in a container."""
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(path.stat().st_mode | (0o055 if path.is_dir() else 0o044))
 
 
 def _write_tables(
