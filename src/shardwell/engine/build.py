@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -141,15 +142,18 @@ def _receipt(
     inputs: Callable[[], tuple[InputFile, ...]],
 ) -> Receipt:
     with scratch_folder(job) as scratch:
-        with (scratch / "rejects.jsonl").open("wb") as rejects:
-            ledger = Ledger(shard.id, rejects.write)
+        rejects = scratch / "rejects.jsonl"
+        with ExitStack() as stack:
+            # Opened at the first rejected line, since most shards have none.
+            opened = cache(lambda: stack.enter_context(rejects.open("wb")))
+            ledger = Ledger(shard.id, lambda line: opened().write(line))
             keep = produce(ledger, scratch)
         verified = inputs()
         if ledger.read and ledger.rejected == ledger.read:
             raise DataError(f"None of its {ledger.read:,} rows can be used. The first: {ledger.first_reject}")
         outputs = keep()
         if ledger.rejected:
-            outputs.append(_keep_rejects(job, shard, scratch / "rejects.jsonl"))
+            outputs.append(_keep_rejects(job, shard, rejects))
     rows = ledger.rows(sum(file.rows for file in outputs))
     if not rows.balanced:
         raise DataError(

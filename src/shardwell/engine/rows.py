@@ -44,8 +44,8 @@ def write_rows(
 
     def writer(split: str) -> ParquetParts:
         if split not in writers:
-            folder = scratch / f"split-{len(writers)}"
-            folder.mkdir()
+            # Most shards have one split, and a folder costs a tiny shard more than its file does.
+            folder = scratch / f"split-{len(writers)}" if writers else scratch
             writers[split] = ParquetParts(folder, curation.schema)
         return writers[split]
 

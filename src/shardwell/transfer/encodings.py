@@ -13,7 +13,7 @@ _CODINGS = ("gzip", "zstd", "br", "deflate", "compress")
 
 
 def coding_of(header: str) -> str:
-    """The outermost compression. Buckets repeat whatever an uploader set, such as "UTF-8" or "aws-chunked"."""
+    """The outermost compression. Buckets repeat what an uploader set, such as "UTF-8" or "aws-chunked"."""
     named = (word.strip().removeprefix("x-") for word in reversed(header.lower().split(",")))
     return next((word for word in named if word in _CODINGS), "")
 
