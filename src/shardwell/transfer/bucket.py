@@ -51,7 +51,8 @@ def download(url: str, spool: Spool) -> None:
     fs, path = _open(url)
     while spool.size < (validators.length or 0):
         with reading(url):
-            chunk = fs.cat_file(path, spool.size, min(spool.size + _CHUNK, validators.length or 0))
+            # By keyword: s3fs takes a version as its second argument.
+            chunk = fs.cat_file(path, start=spool.size, end=min(spool.size + _CHUNK, validators.length or 0))
         if not chunk:
             break
         spool.append(chunk)
