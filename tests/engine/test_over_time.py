@@ -32,15 +32,16 @@ def texts(ref=DOLMA):
 
 
 def test_with_nothing_changed_only_the_state_moves_on(upstream, place):
-    upstream.sync()
-    upstream.sync()
+    upstream.sync(audit=1)
+    upstream.publish(*"abcd")
+    refresh()
     before, _ = place.contents(DOLMA), upstream.downloaded()
-    result = upstream.sync(audit=2)
+    result = upstream.sync(audit=1)
     done, code = refresh()
-    assert (result.ref, result.changed, result.downloaded_bytes) == (f"{DOLMA}@1", False, 0)
+    assert (result.ref, result.changed, result.downloaded_bytes) == (f"{DOLMA}@2", False, 0)
     assert (code, done[DOLMA]["status"], upstream.downloaded()) == (0, "unchanged", [])
     after = place.contents(DOLMA)
-    assert {path for path in after if after[path] != before.get(path)} == {"state.json", "tracking.json"}
+    assert {path for path in before | after if after.get(path) != before.get(path)} == {"state.json"}
 
 
 def test_a_changed_shard_is_built_alone_and_the_old_revision_stays(upstream):
@@ -122,6 +123,21 @@ def test_a_new_schema_builds_every_shard_again_and_a_new_description_none(upstre
     assert sync("Two", 'id = "string"') == ("own/default@2", 0)
     assert sync("Two", 'id = "string"\ntext = "string"') == ("own/default@3", 3)
     assert [shardwell.open(f"own@{n}").schema.names for n in (2, 3)] == [["id"], ["id", "text"]]
+
+
+def test_a_file_that_moves_to_another_split_takes_its_rows_along_in_a_derived_config_too(upstream, tmp_path):
+    def splits(train, test, **options):
+        path = tmp_path / "own.toml"
+        path.write_text(
+            f'name = "own"\nformat = "jsonl"\nroot = "upstream/shards"\n[columns]\nid = "string"\n'
+            f'[files]\ntrain = ["[{train}].json.gz"]\ntest = ["[{test}].json.gz"]\n'
+        )
+        revision = shardwell.open(shardwell.sync(path, inline=True, **options).ref)
+        return [revision.to_arrow(split).count_rows() for split in ("train", "test")]
+
+    assert splits("ab", "c") == [10, 5]
+    assert splits("a", "bc", where="id != 'b-0'") == [5, 9]
+    assert splits("a", "bc") == [5, 10]
 
 
 def test_a_selection_only_adds_and_rows_stay_in_listing_order(upstream):

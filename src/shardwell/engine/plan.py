@@ -61,8 +61,8 @@ class Plan:
             )
             for shard in group:
                 wanted, base = wanted_for(self.job, self.origin, shard), bases.get(shard.id)
-                usable = base if base and audit.has_same_source(base, wanted) else None
-                yield Order(shard, wanted, self.doubted.get(shard.id), usable)
+                usable = base and base.split == shard.split and audit.has_same_source(base, wanted)
+                yield Order(shard, wanted, self.doubted.get(shard.id), base if usable else None)
 
 
 def make_plan(job: Job, site: Site) -> Plan:
@@ -87,7 +87,7 @@ def make_plan(job: Job, site: Site) -> Plan:
     if held.latest:
         damaged.update(integrity.wrong_hashes(job.shelf.files, integrity.documents_of(held.latest)))
 
-    sound = set(held.known["shard"].to_pylist()) - damaged_shards
+    sound = _in_their_split(held.known, listed) - damaged_shards
     candidates = [shard for shard in selected if shard in sound]
     count = 0 if offline else job.options.audit
     audited, audit_cursor = audit.in_rotation(candidates, state.audit_cursor, count)
@@ -184,6 +184,12 @@ def _doubted(
     bases = list(receipts_of(base, list(doubted)).values())
     findings = audit.ask_upstream(origin, ask, bases)
     return doubted, {r.shard for r, found in zip(bases, findings, strict=True) if found is Finding.DIFFERS}
+
+
+def _in_their_split(known: pa.Table, listed: dict[str, Shard]) -> set[str]:
+    """The known shards, but for those that the listing has moved to another split."""
+    pairs = zip(known["shard"].to_pylist(), known["split"].to_pylist(), strict=True)
+    return {shard for shard, split in pairs if shard not in listed or listed[shard].split == split}
 
 
 def _behind_base(known: pa.Table, base: pa.Table) -> set[str]:

@@ -94,7 +94,7 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally, tenure: lease.Tenure) -
             Call("publish", "publish", lambda site: publish(plan, draft, gaps, statistics))
         )
     elif latest and not job.is_refresh:
-        job.shelf.save_tracking(record(plan, latest.number))
+        job.shelf.track(latest, record(plan, latest.number))
     if commit is None or (not draft.differs and job.shelf.numbers()[-1] != commit.number):
         return None
 

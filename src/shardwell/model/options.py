@@ -8,10 +8,13 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from os import fspath
-from typing import Any
+from os import PathLike, fspath
+from typing import Any, TypeVar
 
 from shardwell.errors import UsageError
+from shardwell.model.secrets import redact
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,20 +74,32 @@ def _parse(name: str, value: Any) -> Any:
     if name in ("max_failed_shards", "max_rejected_rows"):
         return _budget(flag, str(value).replace(" ", ""))
     if name == "match":
-        return _many(value)
+        return _many(flag, value)
     if name in ("filter", "columns"):
-        return tuple(part.strip() for item in _many(value) for part in item.split(",") if part.strip())
+        return tuple(part.strip() for item in _many(flag, value) for part in item.split(",") if part.strip())
     if name == "set":
         return _settings(value)
     if name in ("store", "mirror", "checksums"):
-        if not fspath(value):
+        location = _typed(
+            flag, fspath(value) if isinstance(value, PathLike) else value, str, "a path or a URL"
+        )
+        if not location:
             raise UsageError(f"{flag} is empty. Give a path or a URL, or leave it out.")
-        return fspath(value)
+        return location
+    if name in ("where", "as_"):
+        return _typed(flag, value, str, "text")
+    return _typed(flag, value, bool, "True or False")
+
+
+def _typed(flag: str, value: object, kind: type[T], expected: str) -> T:
+    if not isinstance(value, kind):
+        raise UsageError(redact(f"{flag} takes {expected}, not {value!r}."))
     return value
 
 
-def _many(value: str | Iterable[str]) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value)
+def _many(flag: str, value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else (value,)
+    return tuple(_typed(flag, item, str, "text or a list of texts") for item in items)
 
 
 def _budget(flag: str, text: str) -> str:
@@ -101,7 +116,7 @@ def _settings(value: str | Iterable[str] | Mapping[str, Any]) -> dict[str, str]:
     if isinstance(value, Mapping):
         return {str(key): str(item) for key, item in value.items()}
     settings = {}
-    for pair in _many(value):
+    for pair in _many("--set", value):
         key, equals, item = pair.partition("=")
         if not equals or not key.strip():
             raise UsageError(f"--set takes KEY=VALUE, not {pair!r}.")

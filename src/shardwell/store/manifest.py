@@ -60,7 +60,7 @@ def content_of(receipt: Receipt) -> str:
     facts = (
         receipt.fingerprint,
         [file.sha256 for file in receipt.inputs],
-        [(file.path, file.sha256) for file in receipt.outputs if file.kind not in ("statistics", "work")],
+        [(f.path, f.sha256, f.split) for f in receipt.outputs if f.kind not in ("statistics", "work")],
         astuple(receipt.rows),
     )
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:32]

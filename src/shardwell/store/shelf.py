@@ -166,8 +166,13 @@ class Shelf:
         )
 
     def save_tracking(self, tracking: Tracking) -> None:
-        if tracking != self._optional("tracking.json", Tracking):
-            self.files.write("tracking.json", _pretty(tracking))
+        self.files.write("tracking.json", _pretty(tracking))
+
+    def track(self, latest: Commit, tracking: Tracking) -> None:
+        """Record a sync that published nothing, if it changed an option or ended a hold."""
+        before = msgspec.structs.replace(self.tracking(latest), synced_revision=tracking.synced_revision)
+        if tracking != before or self.on_hold(latest):
+            self.save_tracking(tracking)
 
     def on_hold(self, latest: Commit) -> bool:
         return latest.rollback_of is not None and self.tracking(latest).synced_revision < latest.number

@@ -1,0 +1,1 @@
+from tests.support.stores import bucket, folder, place, s3, upstream  # noqa: F401
