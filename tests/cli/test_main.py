@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import pytest
 
 from shardwell.cli.main import run
 from shardwell.datasets.redpajama.generated import write_mirror
+from tests.support.dolma import write_dolma_mirror
 from tests.support.surface import commands
 
 
@@ -41,6 +43,13 @@ def test_the_summary_accounts_for_the_rows(mirror, capsys):
     assert shown.out.startswith("Published redpajama/sample@1")
     assert "20 read: 20 kept" in shown.out
     assert shown.err == ""
+
+
+def test_the_summary_says_what_a_repair_means(tmp_path, capsys):
+    [shard] = write_dolma_mirror(tmp_path, shards=1, documents=1)
+    (tmp_path / shard).write_bytes(gzip.compress('{"id": "1", "text": "café"}'.encode("cp1252")))
+    assert run(["sync", "dolma", "--mirror", str(tmp_path), "--inline"]) == 0
+    assert "In 1 row, text that is not valid UTF-8 became U+FFFD" in capsys.readouterr().out
 
 
 def test_a_failed_sync_exits_1_and_names_its_shard(mirror, tmp_path, capsys):

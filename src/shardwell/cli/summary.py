@@ -40,6 +40,11 @@ def summary(result: SyncResult, seconds: float | None = None) -> str:
     if result.dropped or result.rows.duplicate:
         lines += ["", funnel(result.rows, result.dropped)]
     notes = [*result.warnings, *(f"Accepted drift: {finding}." for finding in result.drift)]
+    if result.rows.repaired and result.changed:
+        notes.append(
+            f"In {plural(result.rows.repaired, 'row')}, text that is not valid UTF-8 became U+FFFD. "
+            "If a file is in another encoding, convert it to UTF-8 and sync again."
+        )
     if result.unlisted:
         notes.append(
             f"Upstream no longer lists {plural(len(result.unlisted), 'published shard')}, such as "
