@@ -1,22 +1,24 @@
 """Train a small factorization machine on Criteo with MindSpore, on the CPU.
 
-shardwell sync criteo --mirror DIR
-python examples/train_criteo.py [REF] [--steps N] [--store URL]
+    shardwell export criteo DIR
+    python examples/train_criteo.py DIR [--steps N]
+
+It needs only MindSpore, so it also runs in a trainer's own environment.
 """
 
 from __future__ import annotations
 
 import argparse
+import io
 import itertools
 import json
 from collections.abc import Iterator
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 
 import mindspore as ms
 from mindspore import nn, ops
 from mindspore.dataset import MindDataset
-
-import shardwell
 
 FIELDS = 39
 
@@ -34,18 +36,23 @@ class FactorizationMachine(nn.Cell):
         return (self.linear(ids) * weights).sum((1, 2)) + pairs
 
 
-def batches(first_file: str) -> Iterator[tuple[ms.Tensor, ms.Tensor, ms.Tensor]]:
+def batches(first_file: Path) -> Iterator[tuple[ms.Tensor, ms.Tensor, ms.Tensor]]:
     """A record is one batch. The first file leads to all others of its split."""
-    records = MindDataset(first_file, ["feat_ids", "feat_vals", "label"], num_parallel_workers=1)
+    records = MindDataset(str(first_file), ["feat_ids", "feat_vals", "label"], num_parallel_workers=1)
     while True:
         for ids, weights, label in records.create_tuple_iterator(num_epochs=1):
             yield ids.reshape(-1, FIELDS), weights.reshape(-1, FIELDS), label
 
 
-def train(ref: str, store: str | None, steps: int) -> None:
-    revision = shardwell.open(ref, store=store)
-    facts = json.loads(Path(revision.directory, "metadata.json").read_text())
+def start_mindspore() -> None:
     ms.set_seed(0)
+    # MindSpore 2.10 is built against NumPy 1. Under NumPy 2, the first operation of a process fails.
+    with suppress(SystemError), redirect_stderr(io.StringIO()):
+        ms.Tensor([0.0]).reshape(1, 1)
+
+
+def train(folder: Path, steps: int) -> None:
+    facts = json.loads((folder / "metadata.json").read_text())
     model = FactorizationMachine(facts["vocabulary_size"])
     optimizer = nn.Adam(model.trainable_params(), learning_rate=0.01)
 
@@ -53,17 +60,22 @@ def train(ref: str, store: str | None, steps: int) -> None:
         return ops.binary_cross_entropy_with_logits(model(ids, weights), label)
 
     with_gradients = ms.value_and_grad(loss_of, None, optimizer.parameters)
-    for step, batch in enumerate(itertools.islice(batches(revision.files("train")[0]), steps), 1):
+    records = batches(folder / "mindrecord/train_input_part.mindrecord00")
+    for step, batch in enumerate(itertools.islice(records, steps), 1):
         loss, gradients = with_gradients(*batch)
         optimizer(gradients)
         print(f"step {step}: loss {float(loss):.4f}")
-    print(f"test loss {float(loss_of(*next(batches(revision.files('test')[0])))):.4f}")
+    if facts["test_records"]:
+        batch = next(batches(folder / "mindrecord/test_input_part.mindrecord0"))
+        print(f"test loss {float(loss_of(*batch)):.4f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("ref", nargs="?", default="criteo")
-    parser.add_argument("--store", help="a local store; export from a bucket first")
+    parser.add_argument("folder", type=Path, help="what `shardwell export criteo` wrote")
     parser.add_argument("--steps", type=int, default=20)
     args = parser.parse_args()
-    train(args.ref, args.store, args.steps)
+    if not (args.folder / "mindrecord").is_dir():
+        parser.error(f"{args.folder} holds no MindRecord files. Run: shardwell export criteo {args.folder}")
+    start_mindspore()
+    train(args.folder, args.steps)

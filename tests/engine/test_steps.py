@@ -35,7 +35,7 @@ def sync(tmp_path, monkeypatch):
 
 def test_a_repeat_runs_nothing_and_publishes_nothing(sync):
     first, ran = sync()
-    assert ran == ["split", "stats", "merge", "cat2id", *FINAL]
+    assert ran == ["stats", "merge", "split", "cat2id", *FINAL]
     again, ran = sync()
     assert (again.ref, again.changed, again.shards.built, ran) == (first.ref, False, 0, [])
 

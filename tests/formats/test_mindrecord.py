@@ -1,5 +1,6 @@
 import io
 import json
+import resource
 import sqlite3
 from contextlib import closing
 
@@ -90,3 +91,18 @@ def test_a_file_that_cannot_be_written_gives_a_clear_error(tmp_path):
     file_set = FileSet("part", 2, "TEST", FIELDS, 1, 2)
     with pytest.raises(StoreError, match="MindSpore cannot write"):
         write_file(tmp_path / "absent", file_set, 0, make_records(1, 1))
+
+
+@pytest.mark.parametrize("room", [0.3, 0.95])
+def test_a_disk_that_fills_up_gives_a_clear_error(tmp_path, room):
+    records = make_records(100, 20_000)
+    write_set(tmp_path / "whole", records, 1)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(
+        resource.RLIMIT_FSIZE, (int((tmp_path / "whole/part0").stat().st_size * room), limits[1])
+    )
+    try:
+        with pytest.raises(StoreError, match="Check the free space"):
+            write_set(tmp_path / "cut", records, 1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -1,5 +1,6 @@
 """With the programs on either side: MindSpore's own script, and a model that trains on the result."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -8,12 +9,13 @@ from pathlib import Path
 import pytest
 
 import shardwell
-from shardwell.cli.main import main
+from shardwell.cli.main import run
+from shardwell.datasets.criteo import stages, unpack
 from tests.support.criteo import as_text, criteo_rows, write_criteo_mirror
 from tests.support.criteo_rules import mindrecord_records, vocabulary
 
 pytest.importorskip("mindspore")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("criteo-original")]
 
 
 def records(file):
@@ -22,15 +24,26 @@ def records(file):
     )
 
 
-def test_the_result_equals_the_original_scripts(shared, tmp_path):
-    rows = criteo_rows(30_617)
+@pytest.fixture(scope="module")
+def original(shared, tmp_path_factory):
+    """A folder with train.txt, and below it what the original script makes of that."""
+    folder, rows = tmp_path_factory.mktemp("criteo"), criteo_rows(30_617)
     for number, row in enumerate(rows[::50]):
         row[14:17] = ["7", ("é", "word")[number % 2], "7"]
-    (tmp_path / "train.txt").write_text(as_text(rows))
-    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
-    subprocess.run([sys.executable, shared / "tools/baseline.py", "criteo", tmp_path, theirs], check=True)
-    shardwell.sync("criteo", mirror=tmp_path, inline=True)
-    assert main(["export", "criteo", str(ours)]) == 0
+    rows[20_000][5], rows[25_000][6] = "23159457", "0.1"  # Neither is a float32.
+    (folder / "train.txt").write_text(as_text(rows))
+    python = os.environ.get("SHARDWELL_PEERS_PYTHON", sys.executable)
+    subprocess.run([python, shared / "tools/baseline.py", "criteo", folder, folder / "theirs"], check=True)
+    return folder
+
+
+@pytest.mark.parametrize(("block_bytes", "step_rows"), [(10**8, 10**6), (333_333, 4000)])
+def test_the_result_equals_the_original_scripts(original, tmp_path, monkeypatch, block_bytes, step_rows):
+    monkeypatch.setattr(unpack, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(stages, "STEP_ROWS", step_rows)
+    ours, theirs = tmp_path / "ours", original / "theirs"
+    shardwell.sync("criteo", mirror=original, inline=True)
+    assert run(["export", "criteo", str(ours)]) == 0
 
     assert {path.relative_to(ours) for path in ours.glob("*/*")} == {
         path.relative_to(theirs) for path in theirs.glob("*/*")
@@ -47,8 +60,10 @@ def test_the_result_equals_the_original_scripts(shared, tmp_path):
 
 def test_the_example_learns(tmp_path):
     shardwell.sync("criteo", mirror=write_criteo_mirror(tmp_path / "mirror", 20_617), inline=True)
-    script = Path(__file__).parents[3] / "examples/train_criteo.py"
-    output = subprocess.run([sys.executable, script], check=True, capture_output=True, text=True).stdout
-    losses = [float(line.split()[-1]) for line in output.splitlines() if "loss" in line]
+    assert run(["export", "criteo", str(tmp_path / "out")]) == 0
+    command = [sys.executable, Path(__file__).parents[3] / "examples/train_criteo.py", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    losses = [float(line.split()[-1]) for line in done.stdout.splitlines() if "loss" in line]
     assert len(losses) == 21
     assert losses[-1] < losses[0] - 0.1

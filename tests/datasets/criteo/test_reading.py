@@ -106,6 +106,7 @@ FORMS = {
     "no last line end": as_text(ROWS)[:-1],
     "empty rows": "\n \n" + as_text([*ROWS[:9], [""] * 40, [], *ROWS[9:], [""] * 40], ",") + "\n",
     "titles": "sep=,\n" + as_text([["Criteo, day 1"], ["Exported", *[""] * 39], [], HEADER, *ROWS], ","),
+    "titles, no header": as_text([["Exported", "2014-06-24"], ["Criteo", *[""] * 39], [], *ROWS]),
     "joined files": as_text([HEADER, *ROWS[:9]], ",") + "\ufeff" + as_text([HEADER, *ROWS[9:]], ","),
 }
 
@@ -141,18 +142,19 @@ def test_bad_lines_are_rejected_with_their_number_and_reason(read, monkeypatch, 
         "I1 is not a plain number: '1,234'": [row[0], "1,234", *row[2:]],
         "I1 is too large for float32: '1e39'": [row[0], "1e39", *row[2:]],
         "the label is not a plain number: ''": ["", *row[1:]],
+        "a quote is not closed": [*row[:-1], '"68fd1e64'],
         "the line is longer than 65,536 bytes": [*row[:-1], "x" * 70_000],
     }
     rows, rejects, _ = read(as_text([HEADER, *ROWS[:20], [], *bad.values(), *ROWS[20:], ["0"]], end="\r\n"))
     assert rows == wanted(ROWS)
     assert [(entry["line"], entry["reason"]) for entry in rejects] == [
         *enumerate(bad, 23),
-        (41, "1 field instead of 40"),
+        (42, "1 field instead of 40"),
     ]
     assert rejects[0]["text"] == "\t".join(row[:-1])
 
 
-@pytest.mark.parametrize("first", [ROWS[0][:-1], ["a", "b"], ["1", *["many"] * 13, *ROWS[0][14:]]])
+@pytest.mark.parametrize("first", [ROWS[0][:-1], ["1", "b"], ["1", *["many"] * 13, *ROWS[0][14:]]])
 def test_a_bad_first_line_is_no_header(read, first):
     rows, rejects, _ = read(as_text([first, *ROWS]))
     assert (rows, [entry["line"] for entry in rejects]) == (wanted(ROWS), [1])

@@ -2,11 +2,13 @@
 
 import gzip
 import json
+import os
 import pickle
 import re
 import shutil
 import tarfile
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shardwell
-from shardwell.datasets.criteo import criteo, stages, stats, unpack
+from shardwell.cli.main import run
+from shardwell.datasets.criteo import criteo, stages, tables, unpack
 from shardwell.datasets.criteo.export import export_criteo
 from shardwell.errors import SyncFailed, UsageError
 from shardwell.model.receipt import Rows
@@ -48,13 +51,21 @@ def mindspore():
     pytest.importorskip("mindspore")
 
 
+@pytest.fixture
+def strict_umask():
+    before = os.umask(0o077)
+    yield
+    os.umask(before)
+
+
 def sync(mirror, chosen, **options):
     return shardwell.sync("criteo", mirror=mirror, set=chosen, inline=True, **options)
 
 
-def export(ref, target, store=None):
-    files = [(file, lambda to, path=path: shutil.copy(path, to)) for file, path in stored(ref, store).items()]
-    export_criteo(files, target)
+def pickles_of(ref, target, store=None):
+    """The pickles, which a Parquet revision has the facts for too."""
+    assets = {file: path for file, path in stored(ref, store).items() if file.kind == "asset"}
+    export_criteo([(file, partial(shutil.copy, path)) for file, path in assets.items()], target)
     return {path.stem: pickle.loads(path.read_bytes()) for path in (target / "stats_dict").iterdir()}
 
 
@@ -90,7 +101,7 @@ def test_any_input_follows_the_rules_however_it_is_cut(
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         patch.setattr(unpack, "BLOCK_BYTES", block_bytes)
         patch.setattr(stages, "STEP_ROWS", step_rows)
-        patch.setattr(stats, "_FOLD_VALUES", 3)
+        patch.setattr(tables, "_FIRST_SLOTS", 4)
         file, store = Path(name, "rows.tsv"), Path(name, "store")
         file.write_text(as_text(rows))
         if len(wanted.splits) < 2:
@@ -103,7 +114,7 @@ def test_any_input_follows_the_rules_however_it_is_cut(
             {"column": f"cat_{column + 1}", "value": value, "count": wanted.counts[column][value], "id": id}
             for (column, value), id in wanted.ids.items()
         ]
-        pickles = export(result.ref, Path(name, "out"), store)
+        pickles = pickles_of(result.ref, Path(name, "out"), store)
     assert repr(list(pickles["val_min_dict"].values())) == repr(wanted.minimum)
     assert repr(list(pickles["val_max_dict"].values())) == repr(wanted.maximum)
     assert [list(c.items()) for c in pickles["cat_count_dict"].values()] == [
@@ -129,6 +140,17 @@ def test_the_first_mindrecord_file_leads_to_every_record(
     assert facts["vocabulary_size"] == result.metadata["vocabulary_size"] == 39 + len(wanted.ids)
 
 
+def test_a_damaged_mindrecord_file_is_restored_in_place(mindspore, mirror):
+    result = sync(mirror, SMALL)
+    files = [Path(path) for file, path in stored(result.ref).items() if "mindrecord04" in file.path]
+    sound = [file.read_bytes() for file in files]
+    files[0].write_bytes(sound[0][:-1] + b"!")
+    assert run(["verify", result.ref]) == 1
+    assert run(["refresh", "--inline"]) == 0
+    assert (len(files), [file.read_bytes() for file in files]) == (2, sound)
+    assert sync(mirror, SMALL).ref == result.ref
+
+
 def test_records_stay_whole_around_rejected_lines(mindspore, mirror):
     (mirror / "train.txt").write_text(as_text([*ROWS[:9], ["1", "2"], *ROWS[9:19], ["x"] * 40, *ROWS[19:]]))
     (mirror / "test.txt").write_text(as_text([UNLABELLED[0][1:], ["not", "for", "MindRecord"]]))
@@ -145,12 +167,14 @@ def test_records_stay_whole_around_rejected_lines(mindspore, mirror):
     )
 
 
-def test_an_export_is_a_working_set_that_anyone_may_read(mindspore, mirror, tmp_path):
+def test_an_export_is_a_working_set_that_anyone_may_read(mindspore, strict_umask, mirror, tmp_path):
     result, target = sync(mirror, SMALL), tmp_path / "out"
-    target.mkdir(mode=0o700)
-    assert set(export(result.ref, target)) == {"val_min_dict", "val_max_dict", "cat_count_dict"}
-    assert {path.name for path in target.iterdir()} == {"stats_dict", "mindrecord", "vocabulary.parquet"}
-    assert all(path.stat().st_mode & 0o044 == 0o044 for path in [target, *target.rglob("*")])
+    assert run(["export", result.ref, str(target)]) == 0
+    pickles = {path.name for path in (target / "stats_dict").iterdir()}
+    assert pickles == {"val_min_dict.pkl", "val_max_dict.pkl", "cat_count_dict.pkl"}
+    assert (target / "vocabulary.parquet").exists()
+    wanted = [target, target / "metadata.json", *target.glob("[sm]*/"), *target.glob("[sm]*/*")]
+    assert [path for path in wanted if path.stat().st_mode & 0o044 != 0o044] == []
     records = mindrecord_records(target / "mindrecord" / "train_input_part.mindrecord00")
     assert len(records) == result.metadata["train_records"]
 
@@ -205,6 +229,7 @@ def test_another_form_of_the_mirror_replaces_the_input_and_gives_the_same_files(
         (lambda mirror: (mirror / "train.txt").unlink(), PARQUET, "holds no Criteo data"),
         (lambda mirror: archive(mirror, files=["test.txt"]), PARQUET, "holds no train.txt"),
         (lambda mirror: (mirror / "test.txt").write_text("a,b\n"), PARQUET, "test.txt is not Criteo data"),
+        (lambda mirror: (mirror / "test.txt").write_text(""), PARQUET, "test.txt has no rows"),
         (lambda mirror: None, PARQUET | {"test_size": 0.001}, "test split would be empty.*test_size=0"),
         (lambda mirror: None, {}, "617 usable rows, too few for one record of 1,000"),
     ],
@@ -217,8 +242,13 @@ def test_input_that_cannot_be_used_gets_a_clear_message(mindspore, mirror, prepa
     assert re.search(message, " ".join([result.error, *(one.error for one in result.failures)]))
 
 
+@pytest.mark.parametrize("text", ["", "a,b\n"])
+def test_mindrecord_has_no_use_for_the_test_file(mindspore, mirror, text):
+    (mirror / "test.txt").write_text(text)
+    assert sync(mirror, SMALL).rows == Rows(617, 610, 7)
+
+
 def test_no_test_split_when_none_is_asked_for(mindspore, mirror):
-    (mirror / "test.txt").write_text("a,b\n")  # MindRecord has no use for it.
     result = sync(mirror, SMALL | {"test_size": 0})
     assert {file.split for file in stored(result.ref) if file.kind == "data"} == {"train"}
 

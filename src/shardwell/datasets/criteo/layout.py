@@ -19,6 +19,7 @@ NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 _SEPARATORS = "\t,;| "
 _SAMPLE_LINES = 200
+_TITLE_CELLS = 3
 _LABEL = re.compile(r"labels?|click|clicked|target|y")
 _INTEGER = re.compile(r"(?:i|int|integer|val|dense|num)(?:feature)?([0-9]{1,2})")
 _CATEGORY = re.compile(r"(?:c|cat|category|categorical|sparse)(?:feature)?([0-9]{1,2})")
@@ -37,7 +38,7 @@ class Layout:
     """For each field of a line: 0 the label, 1-13 an integer, 14-39 a category, or `IGNORED`."""
     header: tuple[str, ...] = ()
     skip_lines: int = 0
-    """The header and whatever is above it."""
+    """A header, titles and whatever is between them."""
     skip_bytes: int = 0
 
     @cached_property
@@ -82,9 +83,17 @@ def detect_layout(head: bytes, name: str, *, labelled: bool) -> Layout:
             rows = [row for _, row in full[place + 1 :]]
             roles = _named_roles(fields, rows, name, labelled)
             return Layout(separator, roles, tuple(fields), at + 1, sum(map(len, raw[: at + 1])))
-        if sum(map(bool, fields)) > 3:  # A spreadsheet pads a title to the width of the table.
+        if sum(map(bool, fields)) > _TITLE_CELLS:
             break
-    return Layout(separator, _plain_roles([fields for _, fields in full], name, labelled))
+    above = next((at for at, fields in lines if not _is_title(fields)), 0)
+    roles = _plain_roles([fields for at, fields in full if at >= above] or [full[0][1]], name, labelled)
+    return Layout(separator, roles, (), above, sum(map(len, raw[:above])))
+
+
+def _is_title(fields: list[str]) -> bool:
+    """A spreadsheet pads a title to the width of the table. A row that was cut short starts with a number."""
+    filled = [field for field in fields if field]
+    return len(filled) <= _TITLE_CELLS and not NUMBER.fullmatch(filled[0])
 
 
 def _is_header(fields: list[str]) -> bool:

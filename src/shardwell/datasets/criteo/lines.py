@@ -68,6 +68,8 @@ def parse_line(line: bytes, layout: Layout) -> Row | str | None:
     fields = split_fields(text.lstrip("\ufeff").rstrip("\x1a"), layout.separator)
     if not any(fields) or tuple(fields) == layout.header:
         return None
+    if text.count('"') % 2 and any(field.startswith('"') for field in fields):
+        return "a quote is not closed"
     if len(fields) != len(layout.roles):
         return f"{plural(len(fields), 'field')} instead of {len(layout.roles)}"
     numbers = []

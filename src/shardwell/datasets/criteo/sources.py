@@ -44,8 +44,9 @@ def list_shards(upstream: Upstream) -> list[Shard]:
 
 def sources(shard: Shard) -> dict[str, Source]:
     special = {ARCHIVE.path: ARCHIVE, _THE_MIRROR_ITSELF: Source("")}
-    files = [special.get(path, Source(path)) for path in shard.locator.split()]
-    return dict(zip(("train", "test"), files, strict=False))
+    train, _, test = shard.locator.partition(" ")
+    files = {"train": special.get(train, Source(train))}
+    return files | {"test": Source(test, optional=True)} if test else files
 
 
 def _first(upstream: Upstream, paths: list[str]) -> str:

@@ -33,15 +33,17 @@ def stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list
     rows = sum(chunk.rows for chunk in chunks)
     _check_input(source, rows, settings)
 
-    split, *stats = run([_split_step(rows, settings), *_stats_steps(chunks)])
-    records = _count_records(rows, split, settings)
+    stats = run(_stats_steps(chunks))
     counts = tuple(receipt.outputs[0] for receipt in stats)
     ranges = {
         name: [pick(column) for column in zip(*(receipt.metadata[name] for receipt in stats), strict=True)]
         for name, pick in (("minimum", min), ("maximum", max))
     }
 
-    (merge,) = run([Step("merge", "merge", partial(merge_counts, counts), counts, shared=True)])
+    # The split waits until here, where the merge would leave all other workers idle.
+    add_up = Step("merge", "merge", partial(merge_counts, counts), counts, shared=True)
+    merge, split = run([add_up, _split_step(rows, settings)])
+    records = _count_records(rows, split, settings)
     merged, threshold = merge.outputs[0], settings.threshold
     choose = partial(cat2id, merged, threshold)
     (ids,) = run([Step("cat2id", "cat2id", choose, (merged,), {"threshold": threshold}, shared=True)])
