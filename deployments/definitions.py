@@ -1,6 +1,7 @@
 """What `shardwell up` serves, and what `prefect.yaml` puts on a work pool.
 
 After a change, `python -m shardwell.deployments.definitions > deployments/prefect.yaml`.
+SHARDWELL_REFRESH_CRON sets the schedule that it prints.
 """
 
 from __future__ import annotations
@@ -9,7 +10,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from shardwell import flows
-from shardwell.deployments.schedule import REFRESH_CRON, TIMEZONE
+from shardwell.deployments.schedule import TIMEZONE, refresh_cron
+from shardwell.errors import UsageError
 
 if TYPE_CHECKING:
     from prefect import Flow
@@ -63,7 +65,7 @@ def served(cron: str) -> list[RunnerDeployment]:
     ]
 
 
-def prefect_yaml() -> str:
+def prefect_yaml(cron: str) -> str:
     import yaml
 
     deployments = [
@@ -72,7 +74,7 @@ def prefect_yaml() -> str:
             "entrypoint": one.entrypoint,
             "description": one.description,
             "work_pool": {"name": WORK_POOL},
-            "schedules": [{"cron": REFRESH_CRON, "timezone": TIMEZONE}] if one.scheduled else [],
+            "schedules": [{"cron": cron, "timezone": TIMEZONE}] if one.scheduled else [],
         }
         for one in DEFINITIONS
     ]
@@ -81,4 +83,7 @@ def prefect_yaml() -> str:
 
 
 if __name__ == "__main__":
-    print(prefect_yaml(), end="")
+    try:
+        print(prefect_yaml(refresh_cron()), end="")
+    except UsageError as error:
+        raise SystemExit(f"shardwell: {error}") from None

@@ -16,6 +16,9 @@ TIMEZONE = "UTC"
 def refresh_cron(given: str | None = None) -> str:
     cron = given or os.environ.get("SHARDWELL_REFRESH_CRON") or REFRESH_CRON
     try:
+        # Libraries disagree on where a sixth field, for seconds, goes.
+        if len(cron.split()) != 5:
+            raise CronSimError("it takes five fields")
         CronSim(cron, datetime.now(UTC))
     except CronSimError as error:
         raise UsageError(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shardwell.model.options import SyncOptions, parse_options
+from shardwell.tasks.states import hide_credentials, settle
 
 _Budget = int | str | None
 _Many = list[str] | str | None
@@ -55,8 +56,9 @@ def with_options(*names: str) -> Callable[[Callable[..., Any]], Callable[..., An
 
         def flat(*args: Any, **kwargs: Any) -> Any:
             given = dict(signature.bind(*args, **kwargs).arguments)
+            hide_credentials(given)
             mine = {p.name: given.pop(p.name) for p in own if p.name in given}
-            return function(**mine, options=parse_options(given))
+            return settle(lambda: function(**mine, options=parse_options(given)))
 
         for attribute in ("__name__", "__qualname__", "__module__"):
             setattr(flat, attribute, getattr(function, attribute))

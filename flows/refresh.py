@@ -23,12 +23,13 @@ def nightly_refresh(datasets: list[str] | str | None = None, *, options: SyncOpt
     """
     shelves = due_for_refresh([datasets] if isinstance(datasets, str) else datasets or [], options.store)
     outcomes: list[Refreshed] = []
-    with runner_for(options) as runner:
+    calling = caller()
+    with runner_for(calling, options) as runner:
         for outcome in refresh_all(shelves, options, runner):
             outcomes.append(outcome)
             if outcome.status != "skipped":
                 announce(outcome.dataset, options.store, outcome.result)
-    caller().outcome = outcomes
+    calling.outcome = outcomes
     announce_refresh(outcomes)
     if failed := [f"{one.dataset}: {one.result.error}" for one in outcomes if one.status == "failed"]:
         raise ShardwellError(" ".join(failed))

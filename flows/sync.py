@@ -61,7 +61,7 @@ def _sync(dataset: str, options: SyncOptions) -> dict[str, Any]:
     calling = caller()
     job = calling.job or make_job(dataset, options)
     calling.progress.dataset = str(job.shelf)
-    with runner_for(options) as runner:
+    with runner_for(calling, options) as runner:
         try:
             calling.outcome = result = run_sync(job, runner)
         except SyncFailed as failed:

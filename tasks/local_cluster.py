@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from shardwell.processes import Child, become_child, child
 
@@ -28,20 +29,10 @@ async def _serve(workers: int, folder: str, announce: Callable[[str], None]) -> 
     import distributed.utils
     from dask.system import CPU_COUNT
 
+    for settings in dask.config.collect_yaml([str(Path(__file__).with_name("dask.yaml"))]):
+        dask.config.update(dask.config.config, settings)
     dask.config.set(
-        {
-            "temporary-directory": folder,
-            "distributed.worker.multiprocessing-method": "forkserver",
-            "distributed.worker.daemon": False,
-            "distributed.worker.profile.enabled": False,
-            # Dask would pause a worker for memory that it can neither spill nor get back by waiting.
-            "distributed.worker.memory.pause": False,
-            # A call whose worker dies is tried again alone, so that only the guilty one fails.
-            "distributed.scheduler.allowed-failures": 1,
-            "distributed.scheduler.worker-saturation": 1.0,
-            # A batch's buffers come and go many times a second. Handing each back to the system is slow.
-            "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
-        }
+        {"temporary-directory": folder, "distributed.worker.multiprocessing-method": "forkserver"}
     )
     distributed.utils._forkserver_preload_set = True  # Ours is in place, and Dask would replace it.
     async with distributed.LocalCluster(

@@ -1,3 +1,4 @@
+# ruff: noqa: E402
 """What every worker needs, imported before its first task. Also for `dask worker --preload`."""
 
 import gc

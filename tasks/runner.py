@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 WAIT_FOR_WORKERS = 300
 _RECOUNT_EVERY = 5.0
+_GONE = "The Dask scheduler is gone. Finished shards are kept: run the command again once it is back."
 
 
 class DaskRunner:
@@ -48,10 +49,8 @@ class DaskRunner:
         if time.monotonic() - self._counted > _RECOUNT_EVERY:
             try:
                 self._threads = sum(self._dask.client.nthreads().values())
-            except Exception as error:
-                raise ShardwellError(
-                    f"The Dask scheduler is gone ({error}). Run the command again."
-                ) from None
+            except Exception:
+                raise ShardwellError(_GONE) from None
             self._counted = time.monotonic()
             if self._threads:
                 self._manned = self._counted
@@ -113,6 +112,9 @@ class DaskRunner:
 
 
 def _outcome(call: Call[T], future: PrefectDaskFuture[T]) -> T | ShardwellError:
+    if future.wrapped_future.cancelled():
+        # No fault of the shard, so it must not count against the budget for failed ones.
+        raise ShardwellError(_GONE)
     try:
         return cast(T, future.result())
     except ShardwellError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -32,15 +33,17 @@ CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 def caller() -> Caller:
+    """A new one when a deployment runs the flow, so a flow asks once."""
     return CALLER.get() or Caller()
 
 
 @contextmanager
-def runner_for(options: SyncOptions) -> Iterator[Runner]:
-    calling = caller()
-    with watching(calling.progress) as cancelled:
-        if options.inline:
-            yield InlineRunner(calling.progress)
-        else:
-            with connected(calling.cluster, options.workers) as dask:
-                yield DaskRunner(dask, calling.progress, cancelled)
+def runner_for(calling: Caller, options: SyncOptions) -> Iterator[Runner]:
+    if options.inline:
+        inline = InlineRunner(calling.progress)
+        with watching(calling.progress, lambda: setattr(inline.site, "stopped", True)):
+            yield inline
+    else:
+        cancelled = threading.Event()
+        with watching(calling.progress, cancelled.set), connected(calling.cluster, options.workers) as dask:
+            yield DaskRunner(dask, calling.progress, cancelled)

@@ -58,7 +58,7 @@ class ClusterSite:
         self._ask("set_metadata", keys=[_QUIET, host], value=until)
 
     def _acquire(self, host: str, limit: int) -> Semaphore:
-        """A semaphore a slot, because Dask refuses two sizes for one name and flows may differ in their limit.
+        """A semaphore a slot, because Dask refuses two sizes for one name and flows may differ in limit.
 
         A slot is leased: its holder renews it, and the scheduler frees it when a dead one stops.
         """

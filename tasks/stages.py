@@ -10,7 +10,7 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 
-from shardwell.errors import TransientError
+from shardwell.errors import ShardwellError, TransientError
 from shardwell.model.work import RETRY_DELAYS, Site
 from shardwell.tasks.site import on_worker
 
@@ -32,7 +32,11 @@ def task_of(stage: str) -> Task[..., Any]:
 
 
 def perform(label: str, work: Callable[[], Any]) -> Any:
-    return work()
+    try:
+        return work()
+    except ShardwellError as error:
+        # Prefect logs a failure with all its causes, and a library's message may hold a URL's credentials.
+        raise error.with_traceback(None) from None
 
 
 def at_worker(run: Callable[[Site], Any], run_id: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from uuid import UUID
 
@@ -20,9 +20,8 @@ _EVERY = 2.0
 
 
 @contextmanager
-def watching(progress: Progress) -> Iterator[threading.Event]:
-    """Yields the event that is set when the run is cancelled."""
-    cancelled, finished = threading.Event(), threading.Event()
+def watching(progress: Progress, cancel: Callable[[], None]) -> Iterator[None]:
+    finished = threading.Event()
     run_id = UUID(flow_run.id)
 
     def watch() -> None:
@@ -39,13 +38,13 @@ def watching(progress: Progress) -> Iterator[threading.Event]:
                         update_progress_artifact(artifact, percent, text)
                     state = None if last else client.read_flow_run(run_id).state
                     if state and state.type in (StateType.CANCELLING, StateType.CANCELLED):
-                        cancelled.set()
+                        cancel()
                 finished.wait(_EVERY)
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(watch,), name="watch", daemon=True)
     thread.start()
     try:
-        yield cancelled
+        yield
     finally:
         finished.set()
         thread.join(5)

@@ -48,6 +48,10 @@ def child(
     title: str, module: str, *arguments: object, env: Mapping[str, str] | None = None, log: str | None = None
 ) -> Iterator[Child]:
     """Run a module that calls `become_child`. It is not waited for, so that several can start at once."""
+    if log:
+        # What the last one said before it died is worth keeping.
+        with suppress(FileNotFoundError):
+            os.replace(log, f"{log}.1")
     with (
         open(log, "w+", errors="replace") if log else tempfile.TemporaryFile("w+", errors="replace") as output
     ):

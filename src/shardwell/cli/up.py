@@ -6,14 +6,15 @@ import argparse
 import json
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from shardwell.cli.output import Output, table
 from shardwell.deployments.schedule import refresh_cron
-from shardwell.errors import UsageError
-from shardwell.launcher.platform import running
+from shardwell.errors import ShardwellError, UsageError
+from shardwell.launcher.platform import Platform, keep_running, running
 from shardwell.model.settings import data_folder, store_location
-from shardwell.processes import wait_until_one_ends
+from shardwell.model.text import printable
 
 
 def up(args: argparse.Namespace) -> Output:
@@ -22,28 +23,41 @@ def up(args: argparse.Namespace) -> Output:
     store, cron = store_location(args.store), refresh_cron(args.refresh_cron)
     # A database for each port, so that two platforms can run side by side.
     home = Path(data_folder(), f"prefect-{args.port}")
-    print("Starting Prefect and Dask...", file=sys.stderr, flush=True)
-    with suppress(KeyboardInterrupt), running(home, store, cron, args.port, args.workers) as platform:
-        facts = {
-            "ui": platform.ui,
-            "api": platform.api,
-            "dask": platform.dask,
-            "store": store,
-            "refresh_cron": cron,
-            "logs": str(home),
-        }
-        rows = [
-            ("Prefect UI", platform.ui),
-            ("Dask", platform.dask),
-            ("Store", store),
-            ("Refresh", f"{cron} (UTC)"),
-            ("Logs", home),
-        ]
-        text = (
-            f"Shardwell is up. Ctrl-C stops it.\n{table(rows, indent='  ')}\n\n"
-            f"In another terminal:\n  export PREFECT_API_URL={platform.api}\n"
-            "  prefect deployment run redpajama-sync/default --watch"
-        )
-        print(json.dumps(facts) if args.json else text, file=args.stdout, flush=True)
-        raise wait_until_one_ends(platform.children).failure(f"has stopped (its log is in {home})")
+    is_first = True
+
+    def started(platform: Platform) -> None:
+        nonlocal is_first
+        facts = {"ui": platform.ui, "api": platform.api, "dask": platform.dask, "store": store}
+        facts |= {"refresh_cron": cron, "logs": str(home)}
+        if not args.json:
+            print(_describe(facts), file=args.stdout, flush=True)
+        elif is_first:
+            print(json.dumps(facts), file=args.stdout, flush=True)
+        is_first = False
+
+    def stopped(failure: ShardwellError) -> None:
+        _say(f"{printable(str(failure))}\nStarting again. The logs are in {home}.")
+
+    _say("Starting Prefect and Dask...")
+    with suppress(KeyboardInterrupt):
+        keep_running(partial(running, home, store, cron, args.port, args.workers), started, stopped)
     return Output(None, printed=True)
+
+
+def _describe(facts: dict[str, str]) -> str:
+    rows = [
+        ("Prefect UI", facts["ui"]),
+        ("Dask", facts["dask"]),
+        ("Store", facts["store"]),
+        ("Refresh", f"{facts['refresh_cron']} (UTC)"),
+        ("Logs", facts["logs"]),
+    ]
+    return (
+        f"Shardwell is up. Ctrl-C stops it.\n{table(rows, indent='  ')}\n\n"
+        f"In another terminal:\n  export PREFECT_API_URL={facts['api']}\n"
+        "  prefect deployment run redpajama-sync/default --watch"
+    )
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
-from shardwell.errors import UsageError
+from shardwell.errors import ShardwellError, UsageError
 from shardwell.launcher import server
-from shardwell.processes import Child, child
+from shardwell.processes import Child, child, wait_until_one_ends
 from shardwell.tasks import local_cluster
 from shardwell.transfer.claim import claim
+
+_MOST_RESTARTS, _WITHIN_SECONDS = 3, 600
 
 
 @dataclass(frozen=True)
@@ -57,3 +61,21 @@ def running(
         )
         runner.ready()
         yield Platform(api, dask, [prefect, runner, *([cluster] if cluster else [])])
+
+
+def keep_running(
+    start: Callable[[], AbstractContextManager[Platform]],
+    started: Callable[[Platform], None],
+    stopped: Callable[[ShardwellError], None],
+) -> NoReturn:
+    """Each part depends on the others, so when one dies all start again, unless that keeps happening."""
+    deaths: list[float] = []
+    while True:
+        with start() as platform:
+            started(platform)
+            failure = wait_until_one_ends(platform.children).failure("has stopped")
+        now = time.monotonic()
+        deaths = [*(then for then in deaths if now - then < _WITHIN_SECONDS), now]
+        if len(deaths) > _MOST_RESTARTS:
+            raise failure
+        stopped(failure)

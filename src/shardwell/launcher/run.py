@@ -29,8 +29,7 @@ def sync_as_flow(dataset: str, job: Job, progress: Progress | None) -> SyncResul
     target = {"config": dataset.partition("/")[2] or job.recipe.base} if name else {"dataset": dataset}
     with _surroundings(job.options, progress, str(job.shelf)) as caller:
         caller.job = job
-        _call(name or "dataset_sync", target | _parameters(job.options))
-    result: SyncResult = caller.outcome
+        result: SyncResult = _outcome(caller, name or "dataset_sync", target | _parameters(job.options))
     return result
 
 
@@ -38,12 +37,7 @@ def refresh_as_flow(
     datasets: Sequence[str], options: SyncOptions, progress: Progress | None
 ) -> list[Refreshed]:
     with _surroundings(options, progress, "refresh") as caller:
-        try:
-            _call("nightly_refresh", {"datasets": list(datasets)} | _parameters(options))
-        except ShardwellError:
-            if caller.outcome is None:
-                raise
-    return list(caller.outcome)
+        return list(_outcome(caller, "nightly_refresh", {"datasets": list(datasets)} | _parameters(options)))
 
 
 def _parameters(options: SyncOptions) -> dict[str, Any]:
@@ -53,20 +47,28 @@ def _parameters(options: SyncOptions) -> dict[str, Any]:
     return given | {name: redact(given[name]) for name in ("mirror", "checksums") if name in given}
 
 
-def _call(name: str, parameters: dict[str, Any]) -> None:
+def _outcome(caller: Caller, name: str, parameters: dict[str, Any]) -> Any:
+    """Once the store has the outcome it counts, whatever becomes of the run in Prefect."""
     import httpx
-    from prefect.exceptions import CancelledRun, PrefectException, TerminationSignal
+    from prefect.exceptions import Abort, CancelledRun, PrefectException, TerminationSignal
 
     from shardwell import flows
 
     try:
         getattr(flows, name)(**parameters)
-    except (CancelledRun, TerminationSignal):
+    except TerminationSignal:
         raise Cancelled("The run was cancelled.") from None
-    except (PrefectException, httpx.HTTPError) as error:
+    except (ShardwellError, Abort, PrefectException, httpx.HTTPError) as error:
+        if caller.outcome is not None:
+            return caller.outcome
+        if isinstance(error, ShardwellError):
+            raise
+        if isinstance(error, CancelledRun):
+            raise Cancelled("The run was cancelled.") from None
         raise ShardwellError(
             redact(f"Prefect's server failed the run: {error}. Finished work is kept.")
         ) from None
+    return caller.outcome
 
 
 @contextmanager
@@ -74,6 +76,10 @@ def _surroundings(options: SyncOptions, progress: Progress | None, title: str) -
     progress = progress or Progress()
     progress.dataset = title
     with ExitStack() as stack:
+        # In a terminal, Prefect would print a notice and report on its use.
+        if "DO_NOT_TRACK" not in os.environ:
+            os.environ["DO_NOT_TRACK"] = "1"
+            stack.callback(os.environ.pop, "DO_NOT_TRACK", None)
         # Both start while this process imports Prefect.
         url = os.environ.get("PREFECT_API_URL")
         own_server = None if url else stack.enter_context(server.starting())
@@ -91,34 +97,34 @@ def _surroundings(options: SyncOptions, progress: Progress | None, title: str) -
 
 @contextmanager
 def _talking_to(url: str) -> Iterator[None]:
-    """Prefect's settings for this run alone. Its logs go to the server, not to the terminal."""
+    """Prefect's settings for this run alone."""
     from prefect import get_client
     from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+    from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    loggers = [logging.getLogger(name) for name in ("", "prefect", "prefect._internal", "distributed")]
-    consoles = {
-        h: h.level
-        for log in loggers
-        for h in log.handlers
-        if isinstance(h, PrefectConsoleHandler) or log.name == "distributed"
-    }
-    with temporary_settings({PREFECT_API_URL: url}):
+    with temporary_settings({PREFECT_API_URL: url}), _quiet_terminal():
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():
-                raise ShardwellError(
-                    redact(
-                        f"No Prefect server answers at {url} ({error}). Run `shardwell up`, or unset PREFECT_API_URL."
-                    )
-                )
-        for handler in consoles:
-            handler.setLevel(logging.CRITICAL + 1)
+                advice = "Run `shardwell up`, or unset PREFECT_API_URL."
+                raise ShardwellError(redact(f"No Prefect server answers at {url} ({error}). {advice}"))
         try:
             yield
         finally:
             for worker in (EventsWorker, APILogWorker):
                 with suppress(Exception):
                     worker.drain_all(timeout=3)
-            for handler, level in consoles.items():
-                handler.setLevel(level)
+
+
+@contextmanager
+def _quiet_terminal() -> Iterator[None]:
+    """The logs of Prefect and Dask go to the server alone. Handlers that the caller set up are left be."""
+    from prefect.logging.handlers import PrefectConsoleHandler
+
+    handlers = [one for one in logging.getLogger().handlers if isinstance(one, PrefectConsoleHandler)]
+    handlers += [*logging.getLogger("prefect._internal").handlers, *logging.getLogger("distributed").handlers]
+    with ExitStack() as stack:
+        for handler in handlers:
+            stack.callback(handler.setLevel, handler.level)
+            handler.setLevel(logging.CRITICAL + 1)
+        yield

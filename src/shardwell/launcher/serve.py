@@ -18,11 +18,35 @@ async def _serve(cron: str, announce: Callable[[str], None]) -> None:
     from shardwell.tasks.cluster import ADDRESS_VARIABLE
 
     await Variable.aset(ADDRESS_VARIABLE, os.environ["SHARDWELL_DASK_ADDRESS"], overwrite=True)
+    await _close_abandoned_runs()
     runner = Runner("shardwell", query_seconds=1, prefetch_seconds=1, limit=16, pause_on_shutdown=False)
     for deployment in served(cron):
         await runner.aadd_deployment(deployment)
     announce("serving")
     await runner.start()
+
+
+async def _close_abandoned_runs() -> None:
+    """Runs die with the runner that started them, and Prefect would show them as running for good."""
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.states import Crashed
+
+    from shardwell.deployments.definitions import DEFINITIONS, NAME
+
+    unfinished = FlowRunFilter.model_validate(
+        {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+    )
+    ours = {f"{one.flow.name}/{NAME}" for one in DEFINITIONS}
+    async with get_client() as client:
+        for run in await client.read_flow_runs(flow_run_filter=unfinished):
+            if run.deployment_id is None:
+                continue
+            flow = await client.read_flow(run.flow_id)
+            deployment = await client.read_deployment(run.deployment_id)
+            if f"{flow.name}/{deployment.name}" in ours:
+                state = Crashed(message="`shardwell up` stopped during this run. Finished shards are kept.")
+                await client.set_flow_run_state(run.id, state, force=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,20 @@
+# Settings for every Dask process that runs Shardwell's tasks: the local cluster, and the image in /etc/dask.
+distributed:
+  scheduler:
+    # A call whose worker dies is tried again alone, so that only the guilty one fails.
+    allowed-failures: 1
+    worker-saturation: 1.0
+    locks:
+      # How often it looks for the connection slots that a dead worker held.
+      lease-validation-interval: 1s
+  worker:
+    daemon: false
+    profile:
+      enabled: false
+    memory:
+      # Dask would pause a worker for memory that it can neither spill nor get back by waiting.
+      pause: false
+  nanny:
+    pre-spawn-environ:
+      # A batch's buffers come and go many times a second. Handing each back to the system is slow.
+      MALLOC_TRIM_THRESHOLD_: null

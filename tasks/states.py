@@ -1,0 +1,45 @@
+"""How a flow run ends in Prefect, and what Prefect keeps of its call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from uuid import UUID
+
+from prefect import get_client, get_run_logger, states
+from prefect.runtime import flow_run
+
+from shardwell.errors import Cancelled, ShardwellError
+from shardwell.model.secrets import redact
+
+
+def settle(body: Callable[[], Any]) -> Any:
+    """Our own errors become a state with one message, where Prefect would log a traceback and fail the run.
+
+    A caller in Python still gets the error raised.
+    """
+    try:
+        return body()
+    except Cancelled as error:
+        return states.Cancelled(message=str(error), data=error)
+    except ShardwellError as error:
+        message = redact(str(error))
+        get_run_logger().error("%s", message)
+        return states.Failed(message=message, data=error)
+
+
+def hide_credentials(parameters: Mapping[str, Any]) -> None:
+    """Prefect has stored the parameters as they were given, and shows them to everyone."""
+    hidden = {
+        name: shown
+        for name, value in parameters.items()
+        if isinstance(value, str) and (shown := redact(value)) != value
+    }
+    if hidden:
+        get_run_logger().warning(
+            "The credentials in %s were removed from this run's record. Give them in SHARDWELL_MIRROR instead.",
+            " and ".join(hidden),
+        )
+        with get_client(sync_client=True) as client:
+            run = client.read_flow_run(UUID(flow_run.id))
+            client.update_flow_run(run.id, parameters=run.parameters | hidden)
