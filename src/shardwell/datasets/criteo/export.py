@@ -35,9 +35,6 @@ def export_criteo(files: Sequence[tuple[DataFile, Callable[[Path], None]]], targ
             path.parent.mkdir(exist_ok=True)
             copy(path)
         _write_pickles(places[COUNTS], places[RANGES], stats)
-    # Trainers often run as another user, or in a container.
-    for path in (target, *target.rglob("*")):
-        path.chmod(path.stat().st_mode | (0o055 if path.is_dir() else 0o044))
 
 
 def _write_pickles(counts: Path, ranges: Path, folder: Path) -> None:
