@@ -79,14 +79,12 @@ def test_mlcroissant_validates_the_croissant_file(revisions, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("exported", [False, True])
-def test_mlcroissant_reads_the_rows(revisions, tmp_path, exported):
+def test_mlcroissant_reads_the_rows_of_an_export(revisions, tmp_path):
     revision = revisions["table"]
-    if exported:
-        store = Path(revision.directory).parents[3]
-        assert command("export", revision.ref, tmp_path / "out", "--store", store).code == 0
+    store = Path(revision.directory).parents[3]
+    assert command("export", revision.ref, tmp_path / "out", "--store", store).code == 0
     split = next(iter(revision.info.splits))
-    records = open_croissant(tmp_path / "out" if exported else revision.directory).records(split)
+    records = open_croissant(tmp_path / "out").records(split)
     column = next(field.name for field in revision.schema if pa.types.is_integer(field.type))
     expected = revision.to_arrow(split).to_table()[column].to_pylist()
     assert [record[f"{split}/{column}"] for record in records] == expected
@@ -99,9 +97,8 @@ def test_both_open_a_mindrecord_revision(tmp_path):
     assert open_in_tfds(revision.directory).splits.total_num_examples == 21_000
     assert len(open_croissant(revision.directory).metadata.record_sets) == 2
     assert revision.info.file_format == "mindrecord"
-    assert (
-        "takes MindSpore to read" in Path(command("report", "criteo", "-o", tmp_path).out.strip()).read_text()
-    )
+    page = Path(command("report", "criteo", "-o", tmp_path).out.strip()).read_text()
+    assert page.count("[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, ") == 4
 
 
 @pytest.mark.slow

@@ -123,6 +123,20 @@ def test_many_numbers_stay_within_the_stated_errors(draw, size, shares, batch_ro
     check_counts(profile, values.astype(str).tolist())
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int64", "U12"])
+def test_a_value_that_turns_frequent_late_in_a_scattered_column_is_found(dtype):
+    numbers = np.random.default_rng(0).integers(0, 10**9, 600_000)
+    numbers[400_000:410_000:2] = 7
+    numbers[::3000] = 8
+    values = numbers.astype(dtype)
+    profile = figures(pa.table({"x": values}), batch_rows=50_000)["x"]
+    assert 5_000 - profile.undercount <= profile.top["7"] <= 5_000
+    assert profile.undercount <= 600
+    assert profile.distinct == pytest.approx(len(np.unique(numbers)), rel=DISTINCT_ERROR)
+    if dtype != "U12":
+        check_numbers(profile, values)
+
+
 def test_thousands_of_one_row_shards_merge_like_one():
     numbers = np.random.default_rng(0).zipf(1.1, 3000)
     table = pa.table({"x": numbers, "s": numbers.astype(str)})

@@ -40,7 +40,7 @@ def test_the_page_tells_the_whole_story_and_names_no_path(tmp_path):
     text = Page(html).text
     for part in (
         "read 201 100% rejected 1 0.5% kept 200 99.5%",
-        "kind string a 75.0% b 25.0%",
+        "kind string · 2 distinct a 75.0% b 25.0%",
         "The same in every row: same = true",
         "Moved: median 49.5 → 299.5",
         "n 0 1 2 3 kind a b a b",
@@ -119,8 +119,8 @@ def test_chromium_draws_the_report(browser, tmp_path, width):
     assert kept["width"] / read["width"] == pytest.approx(result.rows.kept / 80, abs=0.01)
     assert read["x"] + read["width"] < width
     assert page.locator("article, #features .ids code").count() == len(shardwell.open(result.ref).schema)
-    bars = page.locator("article", has_text="raw_content").locator("rect").all()
-    assert max(bar.bounding_box()["height"] for bar in bars) > 60
+    bars = page.locator("article", has_text="raw_content").locator("rect")
+    assert max(bars.evaluate_all("bars => bars.map(bar => bar.getBoundingClientRect().height)")) > 60
     page.get_by_role("link", name="Sample rows").click()
     assert 0 <= page.get_by_role("heading", name="Sample rows").bounding_box()["y"] < 100
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
+from typing import Any
 
 from shardwell.info import markup, splits
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.figures import figures_of
 from shardwell.info.layout import MOST_LISTED, Layout
+from shardwell.info.statistics.leaves import Leaf
 from shardwell.info.wording import facts, funnel, percent, recipe_flags, stored_size, type_name
 from shardwell.model.commit import Commit
 from shardwell.model.text import plural, size
@@ -18,14 +20,15 @@ from shardwell.model.text import plural, size
 FILE = "README.md"
 
 _MOST_FAILURES = 20
+_DTYPES = {"halffloat": "float32", "float": "float32", "double": "float64", "date32[day]": "date32"}
 _UNLISTED = "too-many-files-to-list--see-shardwell-files"
 _UNREADABLE = "not-a-format-that-datasets-reads"
 
 
-def card(info: DatasetInfo, commit: Commit, layout: Layout) -> bytes:
+def card(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: Layout) -> bytes:
     name = f"{info.name}/{info.config_name}"
     parts = [
-        _head(name, commit, layout),
+        _head(name, commit, leaves, layout),
         f"# {markup.inline(name)}",
         *markup.paragraphs(info.description),
         *markup.paragraphs(info.config_description),
@@ -77,7 +80,7 @@ def failure_table(commit: Commit) -> list[str]:
     ]
 
 
-def _head(name: str, commit: Commit, layout: Layout) -> str:
+def _head(name: str, commit: Commit, leaves: tuple[Leaf, ...], layout: Layout) -> str:
     """Where the files cannot be given, a path that matches nothing keeps `datasets` from guessing."""
     lines = ["---", f"pretty_name: {_yaml(name)}", "configs:", "- config_name: default", "  data_files:"]
     # `datasets` refuses a split with no rows, and any name that is not a word.
@@ -90,7 +93,24 @@ def _head(name: str, commit: Commit, layout: Layout) -> str:
         taken.add(word)
         lines += [f"  - split: {_yaml(word)}", "    path:"]
         lines += [f"    - {_yaml(path)}" for path in _paths(split, commit, layout)]
+    if commit.file_format == "jsonl":
+        # Or it would guess them from the first file, where a column may be all null.
+        lines += ["dataset_info:", "  features:", *(f"  - {_yaml(_typed(leaf))}" for leaf in leaves)]
     return "\n".join([*lines, "---"])
+
+
+def _typed(leaf: Leaf) -> dict[str, Any]:
+    """A column of JSON Lines as `datasets` declares one."""
+    typed: dict[str, Any]
+    if leaf.children:
+        typed = {"struct": [_typed(child) for child in leaf.children]}
+    elif leaf.kind in ("string", "bytes"):
+        typed = {"dtype": "string"}
+    else:
+        typed = {"dtype": _DTYPES.get(str(leaf.type), str(leaf.type))}
+    for _ in leaf.shape:
+        typed = {"list": typed.get("struct", typed)}
+    return {"name": leaf.path[-1], **typed}
 
 
 def _paths(split: str, commit: Commit, layout: Layout) -> list[str]:
@@ -105,11 +125,11 @@ def _paths(split: str, commit: Commit, layout: Layout) -> list[str]:
     return [layout.prefix + pattern for pattern in patterns]
 
 
-def _yaml(text: str) -> str:
+def _yaml(value: object) -> str:
     return re.sub(
         "[\x7f-\x9f\u2028\u2029<>]",
         lambda found: f"\\u{ord(found[0]):04x}",
-        json.dumps(text, ensure_ascii=False),
+        json.dumps(value, ensure_ascii=False),
     )
 
 

@@ -34,7 +34,7 @@ def describe(
     prefix: str = "../../",
 ) -> dict[str, bytes]:
     """By file name. `prefix` leads from their folder to where the paths of `files` start."""
-    about, layout = dataset.about, layout_of(files, prefix)
+    about, layout, leaves = dataset.about, layout_of(files, prefix), leaves_of(schema)
     keys = about.supervised_keys
     info = DatasetInfo(
         name=dataset.name,
@@ -64,8 +64,8 @@ def describe(
     return {
         "LICENSE": _NO_LICENSE,
         metadata.FILE: to_json(own),
-        card.FILE: card.card(info, commit, layout),
-        croissant.FILE: to_json(croissant.croissant(info, commit, leaves_of(schema), layout)),
+        card.FILE: card.card(info, commit, leaves, layout),
+        croissant.FILE: to_json(croissant.croissant(info, commit, leaves, layout)),
         **info._documents(),
     }
 

@@ -49,6 +49,8 @@ def chart_of(profile: Profile, type: str) -> Chart:
         top = _top(profile)
     elif profile.distribution:
         histogram, axis = _histogram(profile, profile.distribution)
+    if profile.distinct:
+        type += f" · {'≈' if profile.undercount else ''}{profile.distinct:,} distinct"
     missing = percent(profile.blank_share) if profile.blank_share else ""
     same = len(top) == profile.distinct == 1 and not (
         missing or profile.leaf.shape or profile.moments.infinities
@@ -72,8 +74,6 @@ def _figures(profile: Profile) -> list[tuple[str, str]]:
             figures.append(
                 ("empty" if profile.is_string else "zeros", percent(moments.zeros / moments.count))
             )
-    if profile.distinct:
-        figures.append(("distinct", f"{'≈' if profile.undercount else ''}{profile.distinct:,}"))
     if profile.sizes and None in profile.leaf.shape:
         least, most, _ = profile.sizes
         figures.append(("values a row", f"{least:,}" if least == most else f"{least:,} to {most:,}"))

@@ -71,8 +71,6 @@ def _environment() -> jinja2.Environment:
 
 def _samples(contents: Contents) -> tuple[dict[str, list[Cell]], str]:
     """And what to say if there are none."""
-    if contents.commit.file_format != "parquet":
-        return {}, "The rows are MindRecord, which takes MindSpore to read."
     try:
         return sample_columns(contents), "This revision has no rows."
     except ShardwellError as error:

@@ -64,14 +64,20 @@ def offsets_of(strings: pa.Array) -> Array:
     return np.frombuffer(strings.buffers()[1], f"<i{width}", len(strings) + 1, strings.offset * width)
 
 
-def observe(registers: Array, values: Array, *, hashed: bool) -> None:
-    """A hash's first bits choose a register, which keeps the most leading zeros of the other bits."""
+def observe(registers: Array, values: Array, *, hashed: bool, hits: Array | None = None) -> None:
+    """A hash's first bits choose a register, which keeps the most leading zeros of the other bits.
+
+    `hits` counts the values that come to each register.
+    """
     for start in range(0, len(values), _IN_CACHE):
         hashes = values[start : start + _IN_CACHE]
         hashes = hashes if hashed else _hash_numbers(hashes)
+        chosen = _register_of(hashes)
+        if hits is not None:
+            hits += np.bincount(chosen, minlength=REGISTERS)
         # Only a hash below its register's limit raises it, and soon hardly any is.
         limits = _FIRST_HASHES + (np.uint64(_LOW_BITS) >> registers)
-        hashes = hashes.compress(hashes <= limits.take(_register_of(hashes), mode="wrap"))
+        hashes = hashes.compress(hashes <= limits.take(chosen, mode="wrap"))
         # A float's exponent gives the place of the highest bit.
         exponents = (hashes & np.uint64(_LOW_BITS) | np.uint64(1)).astype(np.float64).view(np.int64) >> 52
         np.maximum.at(registers, _register_of(hashes), (1023 + _RANK_BITS - exponents).astype(np.uint8))

@@ -25,6 +25,9 @@ _FEW = 128
 _UNSAMPLED = 1 << 18
 _SAMPLE = 64
 """After a tensor's first `_UNSAMPLED` elements, one in this many is drawn for the quantiles."""
+_SORTED_FIRST = 1 << 17
+_SCATTERED_SAMPLE = 16
+"""After the first `_SORTED_FIRST` values, one in this many is drawn from a block with no frequent value."""
 
 _NO_MOMENTS = Moments()
 _NO_COUNTS = np.empty(0, np.int64)
@@ -45,6 +48,7 @@ class Sketch:
         self._held: list[Array] = []
         self._held_count = 0
         self._drawn: list[Array] = []
+        self._was_scattered = False
 
     def add(self, values: Array) -> None:
         if len(values):
@@ -112,12 +116,30 @@ class Sketch:
         if self.mode == "tensor":
             self._summarise_elements(values)
             return
+        if self._was_scattered and self.moments.count >= _SORTED_FIRST and self._took_scattered(values):
+            return
         ordered = _sorted(values)
         moments, ordered = (
             (Moments(len(values)), ordered) if self.mode == "hashes" else measure_sorted(ordered)
         )
         self.moments = combine(self.moments, moments)
         self._count_each(ordered, 1)
+        stride = len(ordered) // (2 * CAPACITY)
+        self._was_scattered = stride > 0 and not (ordered[stride::stride] == ordered[:-stride:stride]).any()
+
+    def _took_scattered(self, values: Array) -> bool:
+        """Spare a block its sort, which is most of the cost, if it can be shown to have no frequent value."""
+        moments, values = (Moments(len(values)), values) if self.mode == "hashes" else measure(values)
+        hits = np.zeros(distinct.REGISTERS, np.int64)
+        distinct.observe(self._start_sketches(), values, hashed=self.mode == "hashes", hits=hits)
+        # Equal values hit one register. Misra-Gries may forget up to this share of a block.
+        if not 0 < hits.max() <= len(values) // (CAPACITY + 1):
+            return False
+        self.moments = combine(self.moments, moments)
+        self.undercount += int(hits.max())
+        if self._quantiles:
+            self._quantiles.add(_sorted(self._draw(values, _SCATTERED_SAMPLE)), _SCATTERED_SAMPLE)
+        return True
 
     def _summarise_elements(self, values: Array) -> None:
         in_full = max(0, _UNSAMPLED - self.moments.count)
@@ -125,9 +147,12 @@ class Sketch:
         self.moments = combine(self.moments, moments)
         self._count_each(_sorted(values[:in_full]), 1)
         if len(rest := values[in_full:]):
-            self._drawn.append(rest[self._random.integers(len(rest), size=round(len(rest) / _SAMPLE))])
+            self._drawn.append(self._draw(rest, _SAMPLE))
             if sum(map(len, self._drawn)) >= _BLOCK or len(self._drawn) >= 1024:
                 self._count_drawn()
+
+    def _draw(self, values: Array, one_in: int) -> Array:
+        return values[self._random.integers(len(values), size=round(len(values) / one_in))]
 
     @cached_property
     def _random(self) -> np.random.Generator:
