@@ -146,7 +146,9 @@ def test_a_seed_repeats_its_epochs_and_leaves_the_global_generator_alone():
     assert np.random.get_state()[1].tolist() == before
 
 
-def test_higgs_splits_exactly_the_rows_asked_for(mirror, without_jax):
+@pytest.mark.parametrize("step", [3, 1000])
+def test_higgs_splits_exactly_the_rows_asked_for(mirror, without_jax, monkeypatch, step):
+    monkeypatch.setattr("shardwell.arrays.columns._VALUES_AT_ONCE", 29 * step)
     write_higgs(mirror, 100)
     for limit, train, total in [(None, 95, 100), (500, 95, 100), (99, 95, 99), (40, 38, 40), (19, 19, 19)]:
         for split, rows in {"train": range(train), "test": range(train, total)}.items():
@@ -159,8 +161,10 @@ def test_higgs_warns_once_and_reads_only_the_files_that_it_needs(monkeypatch):
     with pytest.warns(match="2.8 GB") as caught:
         load_dataset(HIGGS)
     assert caught[0].filename == __file__
-    rows, real = [], RowGroups.read
-    monkeypatch.setattr(RowGroups, "read", lambda self, *args: rows.append(self.rows) or real(self, *args))
+    rows, real = [], RowGroups.read_in_parts
+    monkeypatch.setattr(
+        RowGroups, "read_in_parts", lambda self, *args: rows.append(self.rows) or real(self, *args)
+    )
     with warnings.catch_warnings(action="error"):
         load_dataset(HIGGS, num_datapoints=10)
         load_dataset(HIGGS, split="test")

@@ -1,20 +1,14 @@
-"""A dataset's rows in the store, which is synced first if it lacks them."""
+"""A dataset's revision in the store, which is synced first if it lacks the split."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-
-import pyarrow as pa
 
 from shardwell import api
 from shardwell.errors import SyncFailed
-from shardwell.model.commit import DataFile
 from shardwell.model.settings import store_location
 from shardwell.reading.refs import Location
 from shardwell.reading.revision import Revision
-from shardwell.reading.row_groups import RowGroups
 from shardwell.store.shelf import Shelf
 
 _SHARD_PER_SPLIT = {"mnist": ("train", "test")}
@@ -38,18 +32,3 @@ def stored_revision(name: str, split: str, store: Location, mirror: Location) ->
         advice = "To use a copy of its files, pass mirror= or set SHARDWELL_MIRROR."
         raise SyncFailed(f"{name} cannot be synced: {causes}\n{advice}", error.result) from None
     return api.open(str(shelf), store=shelf.store)
-
-
-def read_rows(revision: Revision, files: Sequence[DataFile], rows: range) -> Iterator[pa.RecordBatch]:
-    """These rows of the files laid end to end. Row groups are decoded side by side: Arrow's own threads
-    take a column each, and here nearly all the data is in one."""
-    schema, wanted, at = revision.schema, [], 0
-    for file in files:
-        groups = RowGroups(revision._shelf, file)
-        for index, count in enumerate(groups.rows):
-            start, stop = max(rows.start - at, 0), min(rows.stop - at, count)
-            if start < stop:
-                wanted.append((groups, index, slice(start, stop)))
-            at += count
-    with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
-        yield from pool.map(lambda part: part[0].read(part[1], schema)[part[2]], wanted)

@@ -35,6 +35,11 @@ class RowGroups:
         batches = table.select(schema.names).cast(schema).to_batches()
         return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
+    def read_in_parts(self, index: int, rows: int) -> Iterator[pa.RecordBatch]:
+        """All columns, as Parquet gives them. Decoding a whole group of tensors takes many times its size."""
+        with self._open() as parquet:
+            yield from parquet.iter_batches(rows, [index], use_threads=False)
+
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
         files = self._shelf.files
