@@ -22,6 +22,7 @@ from shardwell.reading.export import export_revision
 from shardwell.reading.refs import find_commit
 from shardwell.store.shelf import Shelf
 from tests.support.criteo import write_criteo_mirror
+from tests.support.declarations import REVIEWS, sync, write
 from tests.support.dolma import write_dolma_mirror
 from tests.support.numpyro import write_numpyro_mirror
 
@@ -239,6 +240,21 @@ def test_datasets_loads_an_export_with_tensors_and_splits(tmp_path, out, monkeyp
     loaded = datasets.load_dataset(str(out), cache_dir=str(tmp_path / "cache"))
     for split in ("train", "test"):
         assert loaded[split].to_list() == shardwell.open(ref).to_arrow(split).to_table().to_pylist()
+
+
+@pytest.mark.slow
+def test_datasets_loads_an_export_whose_first_file_shows_no_types(tmp_path, out, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    import datasets
+
+    write(tmp_path / "data/a.jsonl.gz", [{"text": "a"}])
+    write(
+        tmp_path / "data/b.jsonl.gz", [{"text": "b", "stars": 5, "at": "2024-01-02T03:04:05Z", "x": [[0.5]]}]
+    )
+    ref = sync(write(tmp_path / "r.toml", REVIEWS + 'at = "timestamp?"\nx = "list<list<float32>>?"')).ref
+    export(ref, out, "jsonl")
+    loaded = datasets.load_dataset(str(out), split="train", cache_dir=str(tmp_path / "cache"))
+    assert loaded.to_list() == shardwell.open(ref).to_arrow().to_table().to_pylist()
 
 
 @pytest.mark.slow

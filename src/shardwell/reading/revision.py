@@ -44,9 +44,9 @@ class Revision:
 
     @cached_property
     def info(self) -> DatasetInfo:
-        from shardwell.info.dataset_info import DatasetInfo
+        from shardwell.info.published import published_info
 
-        return DatasetInfo.from_directory(self.directory)
+        return published_info(self._shelf, self._commit)
 
     @cached_property
     def schema(self) -> pa.Schema:
