@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from urllib.parse import quote
 
 import pyarrow.parquet as pq
 import pytest
@@ -48,7 +49,7 @@ def write_corpus(root, paths=("web/a.json.gz", "web/b.json.gz"), **shape):
     corpus = Corpus(root, list(paths))
     for path in paths:
         corpus.write(path, **shape)
-    corpus.list(paths)
+    corpus.list(map(quote, paths))
     return corpus
 
 

@@ -83,12 +83,13 @@ def test_a_built_in_pin_holds_for_upstream_and_not_for_a_mirror(corpus, host, pi
         (f"{'0' * 32}  a.gz", "Each line must be"),
         (f"{'0' * 64}  a.gz\nb.gz\t12\t{'0' * 63}", "Each line must be"),
         (f"{'0' * 64}  a.gz\n{'1' * 64}  ./a.gz", "two different hashes"),
+        (f"x/a.gz\t12\tto do\nx/b.gz\t12\t{'0' * 64}", "has the line"),
         ("# nothing yet", "holds no checksums"),
         ("a " * 100_000, "Each line must be"),
         ("", "is empty"),
         (None, "does not exist"),
     ],
-    ids=["md5", "short hash", "contradiction", "comment", "long line", "empty", "missing"],
+    ids=["md5", "short hash", "contradiction", "no hash", "comment", "long line", "empty", "missing"],
 )
 def test_a_wrong_checksum_file_is_a_wrong_call(corpus, text, said):
     if text is not None:
@@ -105,6 +106,22 @@ def test_a_title_a_header_and_empty_rows_are_passed_over():
         f"https://h.example/a b.gz,7,{'a' * 64},x",
     ]
     assert parse_pins(lines, "sums").entries == {"a b.gz": Pin("a" * 64, 7)}
+
+
+@pytest.mark.parametrize(
+    ("cell", "size"),
+    [
+        ("171,893", 171893),
+        ("171 893", 171893),
+        ("171.893", 171893),
+        ("171893.0", 171893),
+        ("1.7E+05", None),
+        ("", None),
+    ],
+)
+def test_a_size_as_a_spreadsheet_saves_it_is_read_or_left_out(cell, size):
+    for line in (f"x/a.gz\t{cell}\t{'a' * 64}\ta.gz", f'x/a.gz,"{cell}",{"a" * 64}'):
+        assert parse_pins([line], "sums").entries == {"x/a.gz": Pin("a" * 64, size)}
 
 
 def test_the_stored_form_reads_back_the_same():

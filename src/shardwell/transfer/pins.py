@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,18 +14,18 @@ from shardwell.model.dataset import Pin, Source
 from shardwell.model.secrets import redact
 
 _HASH = r"(?P<sha256>[0-9a-fA-F]{64})"
-_GAP = r'[\s,;|"]++'
-_FORMS = (
+_SUMS = (
     re.compile(rf"\\?{_HASH}\s+\*?(?P<name>.+)"),
-    re.compile(rf'"?(?P<name>.+?){_GAP}(?P<size>\d{{1,19}}){_GAP}{_HASH}({_GAP}.*)?'),
     re.compile(rf"SHA2?-?256 ?\((?P<name>.+)\) ?= ?{_HASH}"),
 )
+_TABLE = re.compile(rf'(?P<cells>.*?)(?:(?P<delimiter>[\t,;|]) *| )"?{_HASH}"?(?:[\s,;|].*)?')
+_SIZE = re.compile(r"(\d{1,3}(?:[\s,.'’]\d{3}){1,5})|(\d{1,18})(?:[.,]0)?")
 _EXPECTED = (
     "Each line must be `<sha256>  <path>`, as sha256sum writes it, "
     "or `<url> <bytes> <sha256>`, as in TFDS's checksums.tsv."
 )
 _LONGEST_LINE = 5_000
-_LIKE_A_HASH = re.compile(r"[0-9a-fA-F]{20}")
+_LIKE_AN_ENTRY = re.compile(r'[0-9a-fA-F]{20}|^[^\s/]*/\S*?[\s,;|"]+\d')
 
 
 @dataclass(frozen=True)
@@ -63,20 +64,39 @@ class Pins:
 def parse_pins(lines: list[str], name: str) -> Pins:
     entries: dict[str, Pin] = {}
     for line in lines:
-        forms = _FORMS if len(line) <= _LONGEST_LINE else ()
-        found = next((match for form in forms if (match := form.fullmatch(line))), None)
+        found = _entry(line) if len(line) <= _LONGEST_LINE else None
         if found is None:
             # A title or a header may stand above the entries, and spreadsheets leave empty rows.
-            if not line.strip('\t ,;|"') or (forms and not entries and not _LIKE_A_HASH.search(line)):
+            is_title = not entries and len(line) <= _LONGEST_LINE and not _LIKE_AN_ENTRY.search(line)
+            if is_title or not line.strip('\t ,;|"'):
                 continue
             raise UsageError(f"--checksums {name} has the line {redact(line)[:200]!r}. {_EXPECTED}")
-        size = found.groupdict().get("size")
-        pin, path = Pin(found["sha256"].lower(), int(size) if size else None), _path_of(found["name"])
+        path, pin = _path_of(found[0]), found[1]
         if entries.setdefault(path, pin).sha256 != pin.sha256:
             raise UsageError(f"--checksums {name} gives two different hashes for {path}. Remove one.")
     if not entries:
         raise UsageError(f"--checksums {name} holds no checksums. {_EXPECTED}")
     return Pins(entries)
+
+
+def _entry(line: str) -> tuple[str, Pin] | None:
+    for form in _SUMS:
+        if found := form.fullmatch(line):
+            return found["name"], Pin(found["sha256"].lower())
+    if not (found := _TABLE.fullmatch(line)):
+        return None
+    if found["delimiter"]:
+        row = next(csv.reader([found["cells"]], delimiter=found["delimiter"], skipinitialspace=True), [])
+    else:
+        row = found["cells"].rsplit(None, 1)
+    cells = [cell.strip() for cell in row if cell.strip()]
+    if len(cells) not in (1, 2):
+        return None
+    # The hash decides. A size only serves `plan`, so one that a spreadsheet has rounded is left out.
+    size = _SIZE.fullmatch(cells[1]) if cells[1:] else None
+    return cells[0], Pin(
+        found["sha256"].lower(), int(re.sub(r"\D", "", size[1] or size[2])) if size else None
+    )
 
 
 def _path_of(name: str) -> str:
