@@ -11,7 +11,7 @@ from typing import BinaryIO, cast
 
 from shardwell.model.ledger import REJECT_TEXT_BYTES
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 128 << 20
 PADDING = 128
 """Readable bytes after a block's end, since the kernels load a whole vector at a time."""
