@@ -142,3 +142,11 @@ def test_a_config_whose_commit_is_beyond_repair_hides_no_other_and_can_be_remove
     assert "commits/00000001.json is damaged" in ran.err
     assert refresh()[0][DOLMA]["status"] == "failed"
     assert command("remove", DOLMA).code == command("status").code == 0
+
+
+@pytest.mark.parametrize(("name", "reader"), [("schema.arrow", "head"), ("files.json", "files")])
+def test_a_reader_does_not_believe_a_damaged_document(upstream, place, name, reader):
+    upstream.sync(limit=1)
+    place.flip(place.one(f"revisions/*/{name}"))
+    ran = command(reader, DOLMA)
+    assert (ran.code, f"{name} is damaged. `shardwell refresh {DOLMA}`" in ran.err) == (1, True)

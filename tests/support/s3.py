@@ -53,7 +53,7 @@ def s3_server():
     pytest.importorskip("s3fs")
     if not (weed := shutil.which("weed")):
         pytest.skip("weed (SeaweedFS) is not on PATH")
-    ports = dict(zip(_PORTS, _free_ports(len(_PORTS)), strict=True))
+    ports = dict(zip(_PORTS, free_ports(len(_PORTS)), strict=True))
     with tempfile.TemporaryDirectory(prefix="s3-") as folder:
         log = Path(folder, "weed.log")
         with log.open("wb") as output:
@@ -96,7 +96,7 @@ def _flags(folder, ports):
     return [f"-{name}={value}" for name, value in (flags | ports).items()]
 
 
-def _free_ports(count):
+def free_ports(count):
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [one.getsockname()[1] for one in sockets]

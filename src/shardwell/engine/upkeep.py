@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from shardwell.store import integrity, lease, manifest, receipts
 from shardwell.store.files import Files
 from shardwell.store.gc import find_garbage
 from shardwell.store.revisions import commit_revision, new_directory, now
-from shardwell.store.shelf import SPARES, WORK, DamagedFile, Shelf, configs_of, dataset_names
+from shardwell.store.shelf import SPARES, WORK, DamagedCommit, Shelf, configs_of, dataset_names
 
 
 @dataclass
@@ -42,16 +41,9 @@ def roll_back(shelf: Shelf, old: Commit) -> Commit:
     with _still_held(shelf, old):
         table = manifest.load(shelf, old)
         documents = {name: shelf.document(old, name) for name in old.documents}
-        damaged = [
-            name
-            for name, data in documents.items()
-            if hashlib.sha256(data).hexdigest() != old.documents[name]
-        ]
-        damaged += integrity.wrong_sizes(
-            shelf.files, integrity.expected(manifest.outputs(table, "data", "asset"))
-        )
-        if damaged:
-            raise StoreError(f"{shelf}@{old.number} is damaged ({damaged[0]}). Choose another revision.")
+        needed = integrity.expected(manifest.outputs(table, "data", "asset"))
+        for path, problem in integrity.wrong_sizes(shelf.files, needed).items():
+            raise StoreError(f"{shelf}@{old.number} is damaged: {path} {problem}. Choose another revision.")
         while True:
             latest = shelf.commit(shelf.numbers()[-1])
             try:
@@ -78,7 +70,7 @@ def roll_back(shelf: Shelf, old: Commit) -> Commit:
 
 def remove(shelf: Shelf) -> int:
     """Delete a config, and the dataset's shared intermediates with its last one. Gives the bytes freed."""
-    with suppress(DamagedFile):  # A damaged config can be removed, but not one of a newer format.
+    with suppress(DamagedCommit):  # A damaged config can be removed, but not one of a newer format.
         shelf.latest()
     with lease.leased(shelf.work) as tenure:
         if any(map(lease.is_leased, configs_of(shelf.store, shelf.name))):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import glob
 import os
 import posixpath
 import shutil
@@ -16,6 +17,7 @@ from typing import Any, BinaryIO, cast
 
 from shardwell.errors import ShardwellError, StoreError, TransientError, UsageError
 from shardwell.model.secrets import redact
+from shardwell.store.threads import in_threads
 
 TEMPORARY = ".tmp-"
 """Begins the name of a file that is still being written."""
@@ -164,15 +166,23 @@ class Files:
                 for url in urls:
                     with suppress(FileNotFoundError):
                         os.unlink(url)
-            elif urls:
+                return
+            # A bulk delete passes over refusals in silence, and takes * ? [ in a name for a pattern.
+            singly = [url for at, url in enumerate(urls) if at == 0 or glob.has_magic(url)]
+            list(in_threads(self._delete_one, singly, 16))
+            if bulk := [url for url in urls[1:] if not glob.has_magic(url)]:
                 with suppress(FileNotFoundError):
-                    self.fs.rm(urls)
+                    self.fs.rm(bulk)
 
     def remove_empty_folders(self) -> None:
         if self.is_local:
             for folder, _, _ in os.walk(self.root, topdown=False):
                 with suppress(OSError):
                     os.rmdir(folder)
+
+    def _delete_one(self, url: str) -> None:
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(url)
 
     def _link(self, source: Path, path: str) -> None:
         try:

@@ -28,8 +28,8 @@ _MARK = ".shardwell"
 _NUMBERED = re.compile(r"(\d{8})\.json")
 
 
-class DamagedFile(StoreError):
-    """A commit or a revision's list of files cannot be decoded."""
+class DamagedCommit(StoreError):
+    """Neither a commit nor its spare can be decoded."""
 
 
 class State(Struct, frozen=True, kw_only=True):
@@ -96,8 +96,13 @@ class Shelf:
                         f"{self}@{number} has store format {version}, and this Shardwell reads up to "
                         f"{FORMAT}. Upgrade Shardwell."
                     )
-        advice = f"Restore it from a copy, or run `shardwell remove {self}` and sync again."
-        return self._decode(path, copies[0] if copies else b"", Commit, advice)
+        try:
+            return msgspec.json.decode(copies[0] if copies else b"", type=Commit)
+        except ValueError as error:
+            raise DamagedCommit(
+                f"{self.files.url(path)} is damaged ({error}), and has no sound spare. Restore it from a "
+                f"copy, or run `shardwell remove {self}` and sync again."
+            ) from None
 
     def commit_faults(self, number: int) -> dict[str, str]:
         """What is wrong, by path. A missing spare is not: a run may be killed just before it writes one."""
@@ -131,23 +136,27 @@ class Shelf:
         return True
 
     def document(self, commit: Commit, name: str) -> bytes:
-        """A file of a revision's folder."""
-        try:
-            return self.files.read(f"{commit.directory}/{name}")
-        except FileNotFoundError:
+        """A file of a revision's folder, checked against its hash."""
+        path, repair = (
+            f"{commit.directory}/{name}",
+            f"`shardwell refresh {self}` repairs the newest revision.",
+        )
+        data = self.files.read_if_there(path)
+        if data is None:
             raise StoreError(
                 f"{self}@{commit.number} has no {name}: `shardwell gc` has freed that revision, or the file "
-                f"was deleted. `shardwell log {self}` lists the revisions, and `shardwell refresh {self}` "
-                "repairs the newest."
-            ) from None
+                f"was deleted. `shardwell log {self}` lists the revisions, and {repair}"
+            )
+        if commit.documents.get(name) not in (None, hashlib.sha256(data).hexdigest()):
+            raise StoreError(f"{self.files.url(path)} is damaged. {repair}")
+        return data
 
     def holds(self, commit: Commit) -> bool:
         """False once `gc` has freed the revision."""
         return self.files.size(f"{commit.directory}/files.json") is not None
 
     def data_files(self, commit: Commit) -> list[DataFile]:
-        data, advice = self.document(commit, "files.json"), f"`shardwell refresh {self}` repairs the newest."
-        return self._decode(f"{commit.directory}/files.json", data, list[DataFile], advice)
+        return msgspec.json.decode(self.document(commit, "files.json"), type=list[DataFile])
 
     def pinned(self) -> list[int]:
         return self._numbers("pins")
@@ -201,12 +210,6 @@ class Shelf:
             return msgspec.json.decode(self.files.read(path), type=type)
         except (FileNotFoundError, ValueError):
             return None
-
-    def _decode(self, path: str, data: bytes, type: type[T], advice: str) -> T:
-        try:
-            return msgspec.json.decode(data, type=type)
-        except ValueError as error:
-            raise DamagedFile(f"{self.files.url(path)} is damaged ({error}). {advice}") from None
 
 
 def configs_of(store: str, name: str) -> list[Shelf]:
