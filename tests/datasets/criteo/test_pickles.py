@@ -28,6 +28,13 @@ def test_the_bytes_are_pickles_own(size):
     assert ours == theirs
 
 
+def test_a_string_recurs_after_many_others():
+    late = column(5000)
+    late["b"] = 1
+    ours, theirs = both([late, defaultdict(int, {"b": 2, "cd": 3})])
+    assert ours == theirs
+
+
 def test_also_wherever_a_frame_ends():
     for padding in range(120):
         first = defaultdict(int, {"y" * 65_000: 1, "z" * (400 + padding): 1})

@@ -9,12 +9,15 @@ from __future__ import annotations
 import itertools
 import pickle
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 PROTOCOL = 4
 
 _FRAME_BYTES = 1 << 16
 _BATCH = 1000
+_RUN = 100
+_TUPLE_ITEMS = slice(12, -3)
+"""Without PROTO, FRAME and MARK before them, and TUPLE, MEMOIZE and STOP after."""
 
 
 def dump_counts(file: BinaryIO, columns: Iterable[tuple[str, Iterable[tuple[str, int]]]]) -> None:
@@ -31,9 +34,8 @@ def dump_counts(file: BinaryIO, columns: Iterable[tuple[str, Iterable[tuple[str,
         items = iter(counts)
         while batch := list(itertools.islice(items, _BATCH)):
             out.frame += pickle.MARK if len(batch) > 1 else b""
-            for value, count in batch:
-                out.text(value)
-                out.count(count)
+            for start in range(0, len(batch), _RUN):
+                out.pairs(batch[start : start + _RUN])
             out.frame += pickle.SETITEMS if len(batch) > 1 else pickle.SETITEM
     out.frame += pickle.SETITEMS
     out.frame += pickle.STOP
@@ -52,6 +54,18 @@ class _Pickler:
             self._shared[key] = self._memoized
         self._memoized += 1
         return pickle.MEMOIZE
+
+    def pairs(self, pairs: list[tuple[str, int]]) -> None:
+        """pickle itself spells them, as a tuple's items, unless a frame ends or a string recurs there."""
+        flat: tuple[Any, ...] = tuple(itertools.chain.from_iterable(pairs))
+        data = pickle.dumps(flat, PROTOCOL)
+        if len(pairs) > 1 and min(map(len, flat[::2])) > 1 and len(self.frame) + len(data) < _FRAME_BYTES:
+            self.frame += data[_TUPLE_ITEMS]
+            self._memoized += len(pairs)
+            return
+        for value, count in pairs:
+            self.text(value)
+            self.count(count)
 
     def text(self, value: str) -> None:
         self._begin()
