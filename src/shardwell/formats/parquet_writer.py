@@ -204,5 +204,5 @@ def _value_bytes(array: pa.Array) -> npt.NDArray[np.int64] | int:
         if isinstance(items, int):
             return lengths * items + 4
         before = np.append(0, np.cumsum(items))[np.append(0, np.cumsum(lengths))]
-        return np.diff(before).astype(np.int64) + 4
+        return np.asarray(np.diff(before) + 4, np.int64)
     return int(kind.byte_width) if pa.types.is_primitive(kind) and kind.bit_width >= 8 else 8
