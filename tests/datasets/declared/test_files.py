@@ -10,7 +10,7 @@ import shardwell
 from shardwell.cli.main import run
 from shardwell.errors import SyncFailed
 from tests.support.declarations import REVIEWS, rows_of, sync, texts_of, with_files, write
-from tests.support.host import serving
+from tests.support.host import Reply, serving
 
 
 def write_named(root, *paths):
@@ -215,3 +215,18 @@ def test_a_token_is_sent_but_not_stored_and_a_new_one_changes_nothing(tmp_path, 
             str(pq.read_table(file).to_pylist()).encode() if file.suffix == ".parquet" else file.read_bytes()
         )
         assert b"hunter" not in held, file
+
+
+def test_urls_that_differ_only_in_what_is_hidden_are_distinct_shards(tmp_path, host):
+    host.always("get", lambda _, request: Reply(200).with_body(b'{"text": "%s"}' % request.query.encode()))
+    sync_files(tmp_path, f"train = {[f'{host.url}/get?key={key}' for key in 'aba']}")
+    assert texts_of("reviews") == ["key=a", "key=b"]
+
+
+def test_a_refresh_never_asks_for_a_url_whose_secret_it_lacks(tmp_path, host, capsys):
+    write_named(host.root, "a.jsonl")
+    sync_files(tmp_path, f'train = "{host.url}/a.jsonl?token=hunter2"')
+    host.forget()
+    assert run(["refresh", "--inline"]) == 1
+    assert "Sync the declaration's file" in "".join(capsys.readouterr())
+    assert host.requests == []

@@ -62,10 +62,16 @@ def list_shards(files: Mapping[str, tuple[Entry, ...]], root: str, upstream: Ups
     """Each file once a split. Of two that would share an id, the first keeps the plain one."""
     owners: dict[str, str] = {}
     splits: dict[str, list[str]] = {}
+    alike: dict[str, dict[str, int]] = {}
     for split, entries in files.items():
         for entry in entries:
             for location, path in _expand(entry, root, upstream, f"files.{split}"):
                 identity = _identity(location)
+                # What is hidden as a secret may be what names the file, as in ?key=a and ?key=b.
+                if is_http(location) and "?" in location:
+                    seen = alike.setdefault(identity, {})
+                    if number := seen.setdefault(_unsigned(location), len(seen)):
+                        path, identity = f"{path}-{number + 1}", f"{identity}#{number}"
                 if owners.setdefault(path, identity) != identity:
                     path = (
                         _safe(identity.partition("://")[2])
@@ -89,6 +95,11 @@ def _expand(entry: Entry, root: str, upstream: Upstream, key: str) -> list[tuple
     written = entry.location if isinstance(entry, Listing) else entry
     base, rest = _anchor(written, root)
     location = f"{base}/{rest}"
+    if f"={HIDDEN}" in location and is_http(location) and upstream.mirror is None:
+        raise DataError(
+            f"{key}: part of {location} looked like a secret, and was not recorded. Sync the declaration's "
+            "file instead, with --no-refresh to leave it out of refreshes."
+        )
     if isinstance(entry, Listing):
         lines = upstream.lines(Source(_path(base, rest), (location,)))
         if not lines:
@@ -170,7 +181,11 @@ def _identity(location: str) -> str:
     """The location without what a new password or signature would change."""
     if not is_http(location):
         return redact(location)
-    path, _, query = redact(location).partition("#")[0].partition("?")
+    return _unsigned(redact(location))
+
+
+def _unsigned(url: str) -> str:
+    path, _, query = url.partition("#")[0].partition("?")
     kept = [
         part for part in query.split("&") if part and not part.endswith(HIDDEN) and not _SIGNING.match(part)
     ]

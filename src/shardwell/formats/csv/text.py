@@ -26,7 +26,7 @@ _UNICODE_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, cod
 _DAMAGE = re.compile("\udced[\udca0-\udcbf][\udc80-\udcbf]|[\udcfe\udcff]")
 _STRAY = re.compile("[\udc80-\udcff]")
 _UNDECODABLE = "shardwell.undecodable"
-codecs.register_error(_UNDECODABLE, lambda error: ("\ud800", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_UNDECODABLE, lambda error: ("\ud800", error.end))
 
 
 class Text:
