@@ -195,11 +195,11 @@ def test_a_wrong_argument_is_named(changes, message):
         declared(**changes)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_that_an_editor_saved_read_the_same(folder, tmp_path, encoding):
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_files_that_an_editor_saved_read_the_same(folder, tmp_path, encoding, end):
     edited = shutil.copytree(folder, tmp_path / "edited")
     for file in edited.iterdir():
-        file.write_bytes(file.read_text().replace("\n", "\r\n").encode(encoding))
+        file.write_bytes(file.read_text().replace("\n", end).encode(encoding))
     before, after = map(DatasetInfo.from_directory, (folder, edited))
     assert (after.as_json, after.features, after.metadata) == (
         before.as_json,

@@ -22,7 +22,7 @@ def test_splits_statistics_and_changes_are_tables(tmp_path):
     second = publish(tmp_path, {"b": [{"n": n} for n in range(101, 301)]}, {"n": "int"})
     _, shown, rows = markdown_parts(revision_markdown(*second))
     assert ["train", "301", "2"] in [row[:3] for row in rows]
-    assert ["n", "int64", "0%", "301", "0", "150", "150", "300", ""] in rows
+    assert ["n", "0%", "301", "0", "150", "150", "300", "int64", ""] in rows
     assert ["rows kept", "101", "301", "+200 (+198.0%)"] in rows
     assert ["n", "train", "median 50 → 150"] in rows
     assert "1 added, 0 changed, 0 removed" in shown
@@ -41,6 +41,7 @@ def test_markup_in_the_data_stays_text(tmp_path):
     kinds, shown, rows = markdown_parts(text)
     assert not kinds & {"html_inline", "html_block", "image", "link_open", "s_open", "fence", "code_inline"}
     assert all(markup in shown for markup in MARKUP[:4])
-    assert ["<b>|`x`", "string", "0%", "2"] in [row[:4] for row in rows]
+    assert ["<b>|`x`", "0%", "2"] in [row[:3] for row in rows]
     assert any(row[0].endswith("<u>|`z`.jsonl") and row[1] == "left out" for row in rows)
+    assert "&#" not in text, "Prefect's UI shows character references undecoded"
     assert not set(text) & set("\x1b\x07\x9b\u202e")

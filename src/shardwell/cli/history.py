@@ -17,8 +17,16 @@ from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.figures import Figures, figures_of
 from shardwell.info.published import published_info
-from shardwell.info.wording import facts, number, percent, recipe_flags, stored_size, type_name, unit_of
-from shardwell.model.commit import Commit
+from shardwell.info.wording import (
+    facts,
+    number,
+    percent,
+    published,
+    recipe_flags,
+    stored_size,
+    type_name,
+    unit_of,
+)
 from shardwell.model.text import one_line, plural, size
 from shardwell.reading.refs import find_commit, find_shelf
 
@@ -33,7 +41,7 @@ def info(args: argparse.Namespace) -> Output:
         return Output(msgspec.json.decode(found.as_json))
     counts = ((name, count) for name, count in msgspec.structs.asdict(commit.rows).items() if count)
     lines = {
-        "version": f"{found.version}, published {_time(commit)}",
+        "version": f"{found.version}, published {published(commit)}",
         "rows": ", ".join(f"{count:,} {name}" for name, count in counts) or "none",
         "shards": f"{commit.shards:,}"
         + (f", and {len(commit.failures):,} failed" if commit.failures else ""),
@@ -87,7 +95,7 @@ def log(args: argparse.Namespace) -> Output:
         rows.append(
             (
                 entry["ref"],
-                _time(commit),
+                published(commit),
                 commit.rows.kept,
                 size(commit.size),
                 commit.shards,
@@ -167,7 +175,7 @@ def _values(figures: Figures, unit: str | None) -> str:
     top, total = figures.top, sum(figures.top.values())
     if top and len(top) == figures.distinct and len(top) <= 2 and not unit:
         return ", ".join(
-            f"{one_line(value, 20) or '(empty)'} {percent(n / total)}" for value, n in top.items()
+            f"{one_line(value, 20) or '(empty)'} ({percent(n / total)})" for value, n in top.items()
         )
     if figures.numbers:
         low, mean, high = (number(value, unit) for value in figures.numbers)
@@ -178,7 +186,3 @@ def _values(figures: Figures, unit: str | None) -> str:
 def _some(rows: list[Any], header: list[str], most: int, indent: str = "") -> str:
     more = f"\n{indent}and {len(rows) - most:,} more, which --json lists" if len(rows) > most else ""
     return table(islice(rows, most), header, indent) + more
-
-
-def _time(commit: Commit) -> str:
-    return commit.created[:16].replace("T", " ") + " UTC"

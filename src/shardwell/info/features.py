@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -189,8 +190,9 @@ def with_labels(feature: Feature, folder: Folder, stem: str = "") -> Feature:
     if data is None:
         return feature
     encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    lines = [line.strip() for line in data.decode(encoding, "replace").split("\n") if line.strip()]
-    return replace(feature, names=[_read_label(line, f"{folder}/{stem}.labels.txt") for line in lines])
+    lines = [line.strip() for line in re.split("[\r\n]", data.decode(encoding, "replace")) if line.strip()]
+    names = [_read_label(line, f"{folder}/{stem}.labels.txt") for line in lines]
+    return replace(feature, names=names or None)
 
 
 def _label_files(feature: Feature, stem: str) -> dict[str, bytes]:

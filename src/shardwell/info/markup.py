@@ -6,19 +6,23 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from shardwell.model.text import markdown, one_line, printable
+from shardwell.model.text import one_line, printable
 
 _PLAIN = re.compile(r"[\w./@+=, -]+")
-_HARMLESS = re.compile(r"&#4[01];|&#58;(?= |\d)|&#64;(?=\d+$)|(?<=[^\W_])&#(95|43);(?=[^\W_])")
-"""Parentheses; a colon before a space or a digit; the @ of a revision; _ and + inside a word."""
-_SHAPE = re.compile(r"&#91;([\d, ]+)&#93;$")
+_MARKS = re.compile(
+    r"""[\\`*\[\]|~$] | <(?![= \d]) | &(?![ ]) | (?<!\S)\# | (?<![^\W_])_ | _(?![^\W_])
+    | :(?=//) | (?<=www)\. | @(?!\d+$)  # What would become a link.
+    """,
+    re.VERBOSE,
+)
+"""Only where they mean something, so that the source stays readable too."""
 _WEB = re.compile(r"https?://[^\s\x00-\x1f]+")
 
 
 def inline(text: str) -> str:
-    """As `markdown`, but marks that mean nothing where they stand stay readable in the source too."""
-    readable = _SHAPE.sub(r"[\1]", markdown(text))
-    return _HARMLESS.sub(lambda found: chr(int(found[0][2:-1])), readable)
+    """One line that stays text, also inside a table."""
+    # Not as character references, which Prefect's UI shows undecoded.
+    return _MARKS.sub(r"\\\g<0>", one_line(text))
 
 
 def code(text: str) -> str:
@@ -26,9 +30,9 @@ def code(text: str) -> str:
 
 
 def paragraphs(text: str) -> list[str]:
-    # A leading dash, rule or number would start a list or a heading.
+    # A leading mark or number would start a list, a quote or a rule.
     lines = (inline(part) for part in re.split(r"\n\s*\n", text) if part.strip())
-    return [re.sub(r"^(\d*)([-=.)])", lambda found: f"{found[1]}&#{ord(found[2])};", line) for line in lines]
+    return [re.sub(r"^(\d*)([-+=>.)])", r"\1\\\2", line) for line in lines]
 
 
 def block(text: str, language: str = "text") -> str:

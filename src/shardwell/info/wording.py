@@ -53,6 +53,10 @@ def unit_of(feature: Feature) -> str | None:
     return found[1].replace("day", "D") if found else None
 
 
+def published(commit: Commit) -> str:
+    return commit.created[:16].replace("T", " ") + " UTC"
+
+
 def stored_size(info: DatasetInfo, commit: Commit) -> str:
     return f"{size(info.dataset_size)} of {commit.file_format}, from {size(info.download_size)} upstream"
 

@@ -7,7 +7,7 @@ from itertools import islice
 from shardwell.info import markup
 from shardwell.info.card import failure_table, funnel_table, split_table
 from shardwell.info.statistics.profile import Profile
-from shardwell.info.wording import facts, number, percent, recipe_flags, stored_size
+from shardwell.info.wording import facts, number, percent, published, recipe_flags, stored_size
 from shardwell.model.commit import Commit
 from shardwell.model.text import one_line, plural
 from shardwell.report.contents import Contents, load
@@ -26,7 +26,7 @@ def revision_markdown(shelf: Shelf, commit: Commit) -> str:
         f"# {markup.inline(contents.ref)}",
         *markup.paragraphs(info.description),
         f"**{plural(commit.rows.kept, 'row')}** from {plural(commit.shards, 'shard')}: "
-        f"{stored_size(info, commit)}. Version {info.version}, published {commit.created}.",
+        f"{stored_size(info, commit)}. Version {info.version}, published {published(commit)}.",
         flags and f"Recipe: {markup.code(flags)}",
         "## Splits",
         split_table(info),
@@ -69,13 +69,13 @@ def _changes(contents: Contents) -> list[str]:
 
 
 def _statistics(contents: Contents) -> list[str]:
-    header = ["Feature", "Type", "Missing", "Distinct", "Min", "Median", "Mean", "Max", "Top values"]
+    header = ["Feature", "Missing", "Distinct", "Min", "Median", "Mean", "Max", "Type", "Top values"]
     parts, room, types = [], _MOST_FEATURES, contents.types
     for name, split in contents.splits.items():
         features = [it for it in split.features if not it.leaf.children]
         if room > 0:
             rows = [_row(it, types.get(it.leaf.name, "")) for it in features[:room]]
-            parts += [f"## Statistics of {markup.inline(name)}", markup.table(header, rows, range(2, 8))]
+            parts += [f"## Statistics of {markup.inline(name)}", markup.table(header, rows, range(1, 7))]
         room -= len(features)
     note = "For strings, the figures are lengths in bytes. ≈ marks an estimate."
     return [*parts, note, _more(-room, "report")] if parts else []
@@ -91,9 +91,9 @@ def _row(profile: Profile, type: str) -> list[str]:
     distinct = "" if profile.distinct is None else f"{'≈' if profile.undercount else ''}{profile.distinct:,}"
     top = islice(profile.top.items(), 3) if profile.is_categorical else ()
     shares = ", ".join(
-        f"{one_line(text, 30) or '(empty)'} {percent(n / profile.moments.count)}" for text, n in top
+        f"{one_line(text, 30) or '(empty)'} ({percent(n / profile.moments.count)})" for text, n in top
     )
-    return [profile.leaf.name, type, percent(profile.blank_share), distinct, *figures, shares]
+    return [profile.leaf.name, percent(profile.blank_share), distinct, *figures, type, shares]
 
 
 def _more(count: int, command: str) -> str:

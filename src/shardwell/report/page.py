@@ -9,7 +9,7 @@ import jinja2
 
 from shardwell.errors import ShardwellError
 from shardwell.info.markup import web_address
-from shardwell.info.wording import facts, funnel, percent, recipe_flags
+from shardwell.info.wording import facts, funnel, percent, published, recipe_flags
 from shardwell.model.commit import Commit
 from shardwell.model.secrets import redact
 from shardwell.model.text import plural, printable, size
@@ -38,6 +38,7 @@ def report_html(shelf: Shelf, commit: Commit) -> str:
     return template.render(
         ref=contents.ref,
         commit=commit,
+        published=published(commit),
         info=contents.info,
         homepage=web_address(contents.info.homepage),
         recipe=" ".join(recipe_flags(commit.tracking.recipe)),
