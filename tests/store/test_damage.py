@@ -4,7 +4,7 @@ import pytest
 
 import shardwell
 from shardwell.engine import audit
-from tests.support.stores import DOLMA, command, ids, ids_of, refresh, status
+from tests.support.stores import DOLMA, command, folder_only, ids, ids_of, refresh, status
 
 pytestmark = pytest.mark.usefixtures("place")
 
@@ -34,6 +34,7 @@ def test_a_data_file_is_restored_in_place_for_every_revision_that_shares_it(upst
     assert damaged() == damaged(f"{DOLMA}@1") == []
 
 
+@folder_only
 @HARMS
 @pytest.mark.parametrize(
     ("pattern", "downloads"),
@@ -82,6 +83,7 @@ def test_refreshes_hash_the_files_in_rotation(upstream, place, monkeypatch):
     assert [refresh()[0][DOLMA]["status"] for _ in range(3)] == ["unchanged", "unchanged", "restored"]
 
 
+@folder_only
 @pytest.mark.parametrize("budget", [0, 1])
 def test_damage_that_cannot_be_repaired_yet_is_not_forgotten(upstream, place, budget):
     upstream.sync(max_failed_shards=budget)
@@ -93,6 +95,7 @@ def test_damage_that_cannot_be_repaired_yet_is_not_forgotten(upstream, place, bu
     assert (upstream.sync().restored, damaged()) == (1, [])
 
 
+@folder_only
 def test_a_file_put_back_by_hand_is_no_longer_reported(upstream, place):
     upstream.sync()
     sound = place.read(path := place.one("data/*_b.json*"))
@@ -122,6 +125,7 @@ def test_a_commit_that_still_parses_does_not_mislead_a_reader(upstream, place):
     assert damaged(f"{DOLMA}@1") == []
 
 
+@folder_only
 @pytest.mark.parametrize(("harm", "reported"), [("delete", False), ("flip", True)])
 def test_a_commits_spare_is_written_again(upstream, place, harm, reported):
     upstream.sync()
@@ -144,6 +148,7 @@ def test_a_config_whose_commit_is_beyond_repair_hides_no_other_and_can_be_remove
     assert command("remove", DOLMA).code == command("status").code == 0
 
 
+@folder_only
 @pytest.mark.parametrize(("name", "reader"), [("schema.arrow", "head"), ("files.json", "files")])
 def test_a_reader_does_not_believe_a_damaged_document(upstream, place, name, reader):
     upstream.sync(limit=1)

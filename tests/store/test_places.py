@@ -55,9 +55,8 @@ def test_a_store_copied_to_another_place_goes_on_there(upstream, place, tmp_path
     assert (refresh()[0][DOLMA]["ref"], upstream.downloaded()) == (f"{DOLMA}@3", ["d"])
 
 
-@pytest.mark.parametrize("name", ["my store [2024] é", "a*b?#%20", "x.tmp-1"])
-def test_any_name_will_do_for_a_store(upstream, place, monkeypatch, name):
-    monkeypatch.setenv("SHARDWELL_STORE", f"{place.url}/{name}/")
+def test_any_name_will_do_for_a_store(upstream, place, monkeypatch):
+    monkeypatch.setenv("SHARDWELL_STORE", f"{place.url}/my store [2024] é*?#%20.tmp-1/")
     upstream.sync(limit=1)
     upstream.write("a", text="new")
     upstream.sync()

@@ -5,7 +5,7 @@ import pytest
 import shardwell
 from shardwell.errors import SyncFailed
 from tests.support.criteo import as_text, criteo_rows
-from tests.support.stores import DOLMA, command, ids, ids_of, refresh, status
+from tests.support.stores import DOLMA, command, folder_only, ids, ids_of, refresh, status
 
 SMALL = {"threshold": 3, "line_per_sample": 10, "format": "parquet"}
 
@@ -50,6 +50,7 @@ def test_a_pin_keeps_a_revision_until_it_is_lifted(history):
     assert command("gc", "--keep", 1, "--json").json["revisions"] == [f"{DOLMA}@1"]
 
 
+@folder_only
 def test_a_pinned_revision_that_lost_its_list_of_files_keeps_its_data(history, place):
     command("pin", f"{DOLMA}@1")
     files = shardwell.open(f"{DOLMA}@1").files()
@@ -58,6 +59,7 @@ def test_a_pinned_revision_that_lost_its_list_of_files_keeps_its_data(history, p
     assert all(map(place.fs.exists, files))
 
 
+@folder_only
 def test_gc_finishes_what_a_killed_gc_began(history, place):
     place.delete(place.one("revisions/00000002-*/files.json"))
     assert command("gc", "--json").json["revisions"] == [f"{DOLMA}@2"]
@@ -101,12 +103,14 @@ def test_a_rollback_is_a_new_revision_that_refreshes_respect_until_a_sync(histor
     assert (upstream.sync().ref, len(ids()), status()["refresh"]) == (f"{DOLMA}@5", 12, "on")
 
 
+@folder_only
 def test_a_sync_that_publishes_nothing_also_ends_a_hold(history, upstream):
     command("rollback", f"{DOLMA}@3")
     assert not upstream.sync().changed
     assert refresh()[0][DOLMA]["status"] == "unchanged"
 
 
+@folder_only
 def test_a_damaged_revision_is_not_rolled_back_to(history, place):
     place.fs.rm_file(shardwell.open(f"{DOLMA}@1").files()[1])
     ran = command("rollback", f"{DOLMA}@1")

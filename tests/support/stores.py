@@ -88,7 +88,7 @@ class Place:
         found = {
             path[len(start) + 1 :]: one["size"] for path, one in self.fs.find(start, detail=True).items()
         }
-        return {path: size for path, size in sorted(found.items()) if fnmatchcase(path, pattern)}
+        return {path: size for path, size in sorted(found.items()) if path and fnmatchcase(path, pattern)}
 
     def paths(self, pattern="*", folder=DOLMA):
         return list(self.sizes(pattern, folder))
@@ -204,6 +204,8 @@ def bucket(s3, store, monkeypatch):
 
 
 ON_S3 = [pytest.mark.slow, pytest.mark.xdist_group("store-on-s3")]
+folder_only = pytest.mark.parametrize("place", ["folder"], indirect=True)
+"""For further cases of a behaviour that another test shows on S3 as well."""
 
 
 @pytest.fixture(params=["folder", pytest.param("bucket", marks=ON_S3)])

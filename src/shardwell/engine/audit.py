@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from shardwell.engine.holdings import ids
 from shardwell.engine.job import Job
 from shardwell.errors import DataError, MissingFile, TransientError
 from shardwell.model.dataset import Shard
@@ -88,23 +90,36 @@ def damaged_files(
     job: Job, outputs: pa.Table, state: State, check: Callable[[], None]
 ) -> tuple[set[str], int]:
     """All sizes; and in a refresh, the hashes that are next in rotation. Also gives the new cursor."""
-    files, cursor = job.shelf.files, state.hash_cursor
-    stored = sorted(set(integrity.expected(outputs)))
+    files = job.shelf.files
+    stored = _distinct(outputs)
     damaged = set(integrity.wrong_sizes(files, stored))
-    reported: Collection[str] = set(state.damaged)
-    to_hash = {file for file in stored if file.path in reported}
-    budget = HASHED_PER_REFRESH if job.is_refresh else 0
-    for _ in stored:
-        if budget <= 0:
-            break
-        cursor %= len(stored)
-        to_hash.add(stored[cursor])
-        budget -= stored[cursor].size or 0
-        cursor += 1
+    turn, cursor = _next_to_hash(stored, state.hash_cursor, HASHED_PER_REFRESH if job.is_refresh else 0)
+    reported = stored.filter(pc.is_in(stored["path"], ids(state.damaged)))
+    to_hash = {*integrity.expected(reported), *integrity.expected(stored.take(pa.array(turn, pa.int64())))}
     damaged.update(
         integrity.wrong_hashes(files, (file for file in to_hash if file.path not in damaged), check)
     )
     return damaged, cursor
+
+
+def _distinct(outputs: pa.Table) -> pa.Table:
+    """Sorted, and each file once, however many receipts name it."""
+    table = outputs.select(integrity.Expected._fields).sort_by(
+        [("path", "ascending"), ("sha256", "ascending")]
+    )
+    if not table.num_rows:
+        return table
+    differs = pc.or_(*(pc.not_equal(table[name][1:], table[name][:-1]) for name in ("path", "sha256")))
+    return pa.concat_tables([table[:1], table[1:].filter(differs)])
+
+
+def _next_to_hash(stored: pa.Table, cursor: int, budget: int) -> tuple[list[int], int]:
+    """The positions of the next files that make up `budget` bytes, and the cursor after them."""
+    sizes, turn = stored["size"].to_numpy(), list[int]()
+    while budget > 0 and len(turn) < len(sizes):
+        turn.append((cursor + len(turn)) % len(sizes))
+        budget -= int(sizes[turn[-1]])
+    return turn, turn[-1] + 1 if turn else cursor
 
 
 def _audit_file(file: InputFile, wanted: Wanted, origin: Origin) -> Finding:

@@ -39,15 +39,17 @@ def pin(shelf: Shelf, commit: Commit) -> None:
 def roll_back(shelf: Shelf, old: Commit) -> Commit:
     """Publish an old revision's content again. Refreshes then leave the config alone until it is synced."""
     with _still_held(shelf, old):
-        table = manifest.load(shelf, old)
+        table = manifest.load(shelf, old, ["shard", "content", "outputs"])
         documents = {name: shelf.document(old, name) for name in old.documents}
-        needed = integrity.expected(manifest.outputs(table, "data", "asset"))
+        needed = manifest.outputs(table, "data", "asset")
         for path, problem in integrity.wrong_sizes(shelf.files, needed).items():
             raise StoreError(f"{shelf}@{old.number} is damaged: {path} {problem}. Choose another revision.")
         while True:
             latest = shelf.commit(shelf.numbers()[-1])
             try:
-                changes = Changes(*map(len, manifest.difference(manifest.load(shelf, latest), table)))
+                changes = Changes(
+                    *map(len, manifest.difference(manifest.load(shelf, latest, ["shard", "content"]), table))
+                )
             except manifest.Damaged:
                 changes = Changes()
             # The next sync goes on from today's options, not from those of the old revision.

@@ -104,7 +104,8 @@ class Files:
                 return {path[start:]: size for path, size in _walk(self.url(folder))}
             start = len(self.fs._strip_protocol(self.root).rstrip("/")) + 1
             found = self.fs.find(self.url(folder), detail=True)
-        return {path[start:]: entry["size"] for path, entry in found.items() if not path.endswith("/")}
+        # Buckets list the markers of folders too, and an empty folder as itself.
+        return {p[start:]: one["size"] for p, one in found.items() if one["type"] == "file" and p[-1] != "/"}
 
     def write(self, path: str, data: bytes, *, durable: bool = True) -> None:
         """Write or replace a file. Without `durable`, a power cut may leave it damaged."""

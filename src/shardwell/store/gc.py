@@ -49,7 +49,7 @@ def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
     garbage = Garbage()
     needed_in_work: set[str] = set()
     inputs: set[str] = set()
-    last_commit = 0.0
+    shared, last_commit = receipts.load_all(work), 0.0
     for shelf in shelves:
         stored = shelf.files.sizes()
         present = {path.split("/")[1][:8] for path in stored if path.startswith("revisions/")}
@@ -66,12 +66,13 @@ def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
 
         needed = _paths_of([receipt for receipt in receipts.load_all(shelf) if receipt.created >= committed])
         for commit in kept:
-            table = manifest.load(shelf, commit)
+            table = manifest.load(shelf, commit, ["shard", "outputs", *(["inputs"] if shared else [])])
             needed.update(f"{commit.directory}/{name}" for name in commit.documents)
             needed.update(manifest.files(table)["path"].to_pylist(), cached_paths(table))
             needed.update(filter(None, (commit.tracking.checksums, shelf.tracking(commit).checksums)))
-            inputs.update(manifest.files(table, "inputs")["sha256"].to_pylist())
-        needed_in_work |= needed
+            if shared:
+                inputs.update(manifest.files(table, "inputs")["sha256"].to_pylist())
+        needed_in_work.update(path for path in needed if path.startswith("../"))
         collected = (path for path in stored if path.startswith(_COLLECTED) or f"/{TEMPORARY}" in f"/{path}")
         garbage.files[shelf] = {path: stored[path] for path in collected if path not in needed}
 
@@ -80,7 +81,7 @@ def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
             receipt.created >= last_commit or all(f.sha256 in inputs for f in receipt.inputs)
         )
 
-    needed_in_work |= _paths_of(list(filter(is_wanted, receipts.load_all(work))))
+    needed_in_work |= _paths_of(list(filter(is_wanted, shared)))
     needed = {posixpath.normpath(path).removeprefix(f"../{WORK}/") for path in needed_in_work}
     stored = work.files.sizes()
     garbage.files[work] = {

@@ -6,7 +6,7 @@ import hashlib
 import os
 import posixpath
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from shardwell.store.threads import in_threads
 PUBLISHED = ("data", "asset", "rejects", "statistics")
 _LIST_FROM = 50
 _LIST_APART_FROM = 20_000
+_AT_ONCE = 50_000
 
 
 class Expected(NamedTuple):
@@ -46,15 +47,16 @@ def documents_of(commit: Commit) -> list[Expected]:
     return [Expected(f"{commit.directory}/{name}", None, sha256) for name, sha256 in commit.documents.items()]
 
 
-def wrong_sizes(files: Files, wanted: Sequence[Expected]) -> dict[str, str]:
-    listed = {} if files.is_local else _sizes_in_bucket(files, [file.path for file in wanted])
+def wrong_sizes(files: Files, outputs: pa.Table) -> dict[str, str]:
     damaged = {}
-    for file in wanted:
-        size = listed[file.path] if file.path in listed else files.size(file.path)
-        if size is None:
-            damaged[file.path] = "is missing"
-        elif file.size not in (None, size):
-            damaged[file.path] = f"has {size:,} bytes, not {file.size:,}"
+    for wanted in _in_parts(outputs):
+        listed = {} if files.is_local else _sizes_in_bucket(files, [f.path for f in wanted], len(outputs))
+        for file in wanted:
+            size = listed[file.path] if file.path in listed else files.size(file.path)
+            if size is None:
+                damaged[file.path] = "is missing"
+            elif size != file.size:
+                damaged[file.path] = f"has {size:,} bytes, not {file.size:,}"
     return damaged
 
 
@@ -88,24 +90,32 @@ def verify(shelf: Shelf, commit: Commit) -> Verdict:
     documents = documents_of(commit)
     damaged = shelf.commit_faults(commit.number) | wrong_hashes(shelf.files, documents)
     try:
-        outputs = expected(manifest.outputs(manifest.load(shelf, commit), *PUBLISHED))
+        table = manifest.load(shelf, commit, ["shard", "outputs"])
     except manifest.Damaged:
-        outputs = []
+        table = manifest.load(shelf, None)
+    outputs = manifest.outputs(table, *PUBLISHED)
     damaged |= wrong_sizes(shelf.files, outputs)
-    damaged |= wrong_hashes(shelf.files, (file for file in outputs if file.path not in damaged))
+    for part in _in_parts(outputs):
+        damaged |= wrong_hashes(shelf.files, (file for file in part if file.path not in damaged))
     state = shelf.state()
     if damaged or state.damaged:
-        checked = {file.path for file in (*documents, *outputs)}
+        checked = {*(file.path for file in documents), *outputs["path"].to_pylist()}
         noted = dict.fromkeys(path for path in state.damaged if path not in checked) | damaged
         with suppress(ShardwellError):  # A store that cannot be written can still be verified.
             shelf.save_state(replace(state, damaged=tuple(noted)))
-    return Verdict(len(documents) + len(outputs), sum(file.size or 0 for file in outputs), damaged)
+    return Verdict(len(documents) + len(outputs), manifest.total(outputs["size"]), damaged)
 
 
-def _sizes_in_bucket(files: Files, paths: Sequence[str]) -> dict[str, int | None]:
+def _in_parts(outputs: pa.Table) -> Iterator[list[Expected]]:
+    """There may be millions. In the order of their paths, so that a part covers few folders."""
+    ordered = outputs.select(Expected._fields).sort_by("path")
+    return (expected(ordered.slice(start, _AT_ONCE)) for start in range(0, len(ordered), _AT_ONCE))
+
+
+def _sizes_in_bucket(files: Files, paths: Sequence[str], total: int) -> dict[str, int | None]:
     """A listing tells of a thousand files a request. Many files are listed by subfolder, side by side."""
     if len(paths) < _LIST_FROM:
         return dict(zip(paths, in_threads(files.size, paths, 16), strict=True))
-    apart = len(paths) >= _LIST_APART_FROM
+    apart = total >= _LIST_APART_FROM
     folders = {posixpath.dirname(path) if apart else path.partition("/")[0] for path in paths} - {".."}
     return {path: size for part in in_threads(files.sizes, folders, 16) for path, size in part.items()}
