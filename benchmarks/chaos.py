@@ -89,6 +89,7 @@ def run_chaos(folder: Path, syncs: int, seed: int, prefect_share: float = 0.0) -
                 trial.check(expected)
             before = expected
             found.counts["rounds"] += 1
+            print(f"Round {found.counts['rounds']}: {found.counts['syncs']} syncs so far", file=sys.stderr)
         found.counts["transport faults"] = host.faults
     return found
 

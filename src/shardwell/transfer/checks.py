@@ -21,8 +21,8 @@ _HTML = re.compile(
 _TITLE = re.compile(rb"<(?:title|message)[^>]*>([^<]{1,120})", re.IGNORECASE)
 
 
-def hash_file(path: Path, site: Site, algorithm: str = "sha256", *, report: bool = False) -> hashlib._Hash:
-    digest = hashlib.new(algorithm, usedforsecurity=False)
+def hash_file(path: Path, site: Site, *, md5: bool = False, report: bool = False) -> hashlib._Hash:
+    digest = hashlib.md5(usedforsecurity=False) if md5 else hashlib.sha256()
     with path.open("rb", buffering=0) as file:
         buffer = memoryview(bytearray(min(_CHUNK, os.fstat(file.fileno()).st_size + 4096)))
         while count := file.readinto(buffer):
@@ -60,7 +60,7 @@ def check_pin(pin: Pin | None, path: Path, sha256: str, url: str, site: Site) ->
     length = path.stat().st_size
     if pin.sha256 not in (None, sha256):
         difference = f"its {length} bytes have the sha256 {sha256}, but {pin.sha256} is pinned"
-    elif pin.md5 and (md5 := hash_file(path, site, "md5").hexdigest()) != pin.md5:
+    elif pin.md5 and (md5 := hash_file(path, site, md5=True).hexdigest()) != pin.md5:
         difference = f"its md5 is {md5}, but {pin.md5} is pinned"
     elif pin.sha256 is None and pin.size not in (None, length):
         difference = f"it has {length} bytes, but {pin.size} are pinned"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from typing import cast
 
 from shardwell.errors import CorruptFile, DataError
 from shardwell.model.secrets import redact
@@ -41,6 +42,6 @@ def undo_encoding(spool: Spool, url: str, name: str) -> None:
             with decoded.open("wb") as target:
                 target.write(start)
                 shutil.copyfileobj(source, target, 1 << 20)
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, cast(type[Exception], isal_zlib.error)) as error:
         raise CorruptFile(f"{redact(url)} came as a truncated or damaged gzip stream: {error}.") from None
     spool.adopt(decoded)

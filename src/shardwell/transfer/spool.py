@@ -17,6 +17,9 @@ from shardwell.model.text import size
 from shardwell.model.work import Site
 from shardwell.transfer.checks import check_size, hash_file
 
+_WAKE_EVERY = 1 << 20
+"""Waking the follower for every packet costs more than the packet. It also looks by itself now and then."""
+
 
 class Body(Struct, frozen=True):
     """Which body the bytes on disk belong to. It is saved beside them, for a resume after a kill."""
@@ -75,7 +78,8 @@ class Spool:
         self._site.received(len(data))
         with self._changed:
             self.size += len(data)
-            self._changed.notify_all()
+            if self.size % _WAKE_EVERY < len(data):
+                self._changed.notify_all()
 
     def adopt(self, decoded: Path) -> None:
         """Put the decoded file in the place of the body that came."""
