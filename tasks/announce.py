@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.events import emit_event
 
+from shardwell.info.markup import inline, table
 from shardwell.model.result import Refreshed, SyncResult
-from shardwell.model.text import markdown, plural, size
+from shardwell.model.text import plural, size
 from shardwell.reading.refs import find_commit
 from shardwell.report.artifacts import revision_markdown
 
@@ -19,7 +21,6 @@ _MOST_FAILURES = 1_000
 
 
 def announce(dataset: str, store: str | None, result: SyncResult) -> None:
-    """The store already has the outcome, so trouble with Prefect here is only logged."""
     log = get_run_logger()
     for warning in result.warnings:
         log.warning("%s", warning)
@@ -30,7 +31,7 @@ def announce(dataset: str, store: str | None, result: SyncResult) -> None:
             result.ref,
             plural(result.rows.kept, "row"),
         )
-    try:
+    with _recording(dataset):
         _emit_events(dataset, result)
         if result.failures:
             rows = [
@@ -41,49 +42,52 @@ def announce(dataset: str, store: str | None, result: SyncResult) -> None:
                 }
                 for failure in result.failures[:_MOST_FAILURES]
             ]
-            title = f"{plural(len(result.failures), 'failed shard')} of {markdown(dataset)}"
+            title = f"{plural(len(result.failures), 'failed shard')} of {inline(dataset)}"
             create_table_artifact(rows, key=artifact_key("failed-shards", dataset), description=title)
         if result.ref:
             text = revision_markdown(*find_commit(result.ref, store))
             create_markdown_artifact(
-                text, artifact_key("dataset-info", dataset), f"DatasetInfo of {markdown(result.ref)}"
+                text, artifact_key("dataset-info", dataset), f"DatasetInfo of {inline(result.ref)}"
             )
-    except Exception as error:
-        log.warning("The artifacts of %s could not be recorded: %s", dataset, error)
 
 
 def announce_refresh(outcomes: Sequence[Refreshed]) -> None:
-    lines = [
-        "| Dataset | Outcome | Revision | Shards | Rows | Downloaded | Note |",
-        "|---|---|---|---|--:|--:|---|",
+    header = ("Dataset", "Outcome", "Revision", "Shards", "Rows", "Downloaded", "Note")
+    text = table(header, map(_refresh_row, outcomes), right=(4, 5))
+    with _recording("the refresh"):
+        create_markdown_artifact(
+            text if outcomes else "The store has nothing to refresh.",
+            "nightly-refresh",
+            "What the refresh changed",
+        )
+
+
+def _refresh_row(one: Refreshed) -> tuple[str, ...]:
+    result = one.result
+    notes = [
+        result.error or one.reason,
+        plural(len(result.failures), "failed shard") if result.failures else "",
+        plural(len(result.unlisted), "unlisted shard") if result.unlisted else "",
     ]
-    for one in outcomes:
-        result = one.result
-        notes = [
-            result.error or one.reason,
-            plural(len(result.failures), "failed shard") if result.failures else "",
-            plural(len(result.unlisted), "unlisted shard") if result.unlisted else "",
-        ]
-        shards = (
-            str(result.changes)
-            if result.changed
-            else f"{result.restored:,} restored"
-            if result.restored
-            else ""
-        )
-        revision, rows = (result.ref.rpartition("@")[2], f"{result.rows.kept:,}") if result.ref else ("", "")
-        cells = (
-            one.dataset,
-            one.status,
-            revision,
-            shards,
-            rows,
-            size(result.downloaded_bytes),
-            "; ".join(filter(None, notes)),
-        )
-        lines.append(f"| {' | '.join(map(markdown, cells))} |")
-    text = "\n".join(lines) if outcomes else "The store has nothing to refresh."
-    create_markdown_artifact(text, "nightly-refresh", "What the refresh changed")
+    restored = f"{result.restored:,} restored" if result.restored else ""
+    return (
+        one.dataset,
+        one.status,
+        result.ref.rpartition("@")[2] if result.ref else "",
+        str(result.changes) if result.changed else restored,
+        f"{result.rows.kept:,}" if result.ref else "",
+        size(result.downloaded_bytes),
+        "; ".join(filter(None, notes)),
+    )
+
+
+@contextmanager
+def _recording(what: str) -> Iterator[None]:
+    """The store already has the outcome, so trouble with Prefect here is only logged."""
+    try:
+        yield
+    except Exception as error:
+        get_run_logger().warning("The artifacts of %s could not be recorded: %s", what, error)
 
 
 def artifact_key(kind: str, dataset: str) -> str:

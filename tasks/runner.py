@@ -7,15 +7,15 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterable
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar, cast
 
 from distributed import KilledWorker
-from prefect import get_client, get_run_logger
-from prefect.exceptions import PrefectException
+from prefect import get_run_logger
+from prefect.client.schemas.objects import TaskRun
 from prefect.states import Crashed
+from prefect.utilities.engine import emit_task_run_state_change_event
 from prefect_dask import DaskTaskRunner
 from prefect_dask.task_runners import PrefectDaskFuture
 
@@ -122,11 +122,15 @@ def _outcome(call: Call[T], future: PrefectDaskFuture[T]) -> T | ShardwellError:
     except KilledWorker:
         message = "Its worker died every time it ran. It may need more memory than a worker has."
         get_run_logger().error("%s: %s", call.label, message)
-        # Its own process can no longer tell Prefect, which would show it as running for good.
-        with suppress(PrefectException), get_client(sync_client=True) as client:
-            client.set_task_run_state(future.task_run_id, Crashed(message=message), force=True)
+        _report_crash(call, future.task_run_id, message)
         return WorkerDied(message)
     except Exception as error:
         return ShardwellError(redact(f"{type(error).__name__}: {error}"))
     finally:
         future.wrapped_future.release()
+
+
+def _report_crash(call: Call[T], run_id: uuid.UUID, message: str) -> None:
+    """Its own process no longer can. As an event, since the server may not even have heard of its start."""
+    run = TaskRun(id=run_id, name=call.label, task_key=task_of(call.stage).task_key, dynamic_key=str(run_id))
+    emit_task_run_state_change_event(run, None, Crashed(message=message))

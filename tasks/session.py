@@ -11,6 +11,7 @@ from typing import Any
 
 from shardwell.engine.inline import InlineRunner
 from shardwell.engine.job import Job
+from shardwell.errors import ShardwellError
 from shardwell.model.options import SyncOptions
 from shardwell.model.work import Progress, Runner
 from shardwell.tasks.cluster import connected
@@ -27,13 +28,14 @@ class Caller:
     job: Job | None = None
     """Its mirror has the credentials that the parameters leave out."""
     outcome: Any = None
+    failure: ShardwellError | None = None
 
 
 CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 def caller() -> Caller:
-    """A new one when a deployment runs the flow, so a flow asks once."""
+    """A new one each time, unless the command line runs the flow."""
     return CALLER.get() or Caller()
 
 

@@ -11,6 +11,7 @@ from prefect.runtime import flow_run
 
 from shardwell.errors import Cancelled, ShardwellError
 from shardwell.model.secrets import redact
+from shardwell.tasks.session import caller
 
 
 def settle(body: Callable[[], Any]) -> Any:
@@ -20,10 +21,10 @@ def settle(body: Callable[[], Any]) -> Any:
     """
     try:
         return body()
-    except Cancelled as error:
-        return states.Cancelled(message=str(error), data=error)
     except ShardwellError as error:
-        message = redact(str(error))
+        caller().failure, message = error, redact(str(error))
+        if isinstance(error, Cancelled):
+            return states.Cancelled(message=message, data=error)
         get_run_logger().error("%s", message)
         return states.Failed(message=message, data=error)
 
@@ -37,7 +38,7 @@ def hide_credentials(parameters: Mapping[str, Any]) -> None:
     }
     if hidden:
         get_run_logger().warning(
-            "The credentials in %s were removed from this run's record. Give them in SHARDWELL_MIRROR instead.",
+            "The credentials in %s were removed from this run's record. Give them in SHARDWELL_MIRROR.",
             " and ".join(hidden),
         )
         with get_client(sync_client=True) as client:

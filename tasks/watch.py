@@ -13,7 +13,8 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.client.schemas.objects import StateType
 from prefect.runtime import flow_run
 
-from shardwell.model.text import markdown, size
+from shardwell.info.markup import inline
+from shardwell.model.text import size
 from shardwell.model.work import Progress
 
 _EVERY = 2.0
@@ -53,4 +54,4 @@ def watching(progress: Progress, cancel: Callable[[], None]) -> Iterator[None]:
 def _describe(progress: Progress, finished: bool) -> tuple[float, str]:
     percent = 100 * progress.done / progress.total if progress.total else 100.0 * finished
     shards = f"{progress.done:,} of {progress.total:,} shards to build, {size(progress.received)} read"
-    return round(percent, 1), f"{markdown(progress.dataset)}: {shards}"
+    return round(percent, 1), f"{inline(progress.dataset)}: {shards}"

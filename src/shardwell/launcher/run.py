@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from shardwell.errors import Cancelled, ShardwellError
@@ -50,7 +49,7 @@ def _parameters(options: SyncOptions) -> dict[str, Any]:
 def _outcome(caller: Caller, name: str, parameters: dict[str, Any]) -> Any:
     """Once the store has the outcome it counts, whatever becomes of the run in Prefect."""
     import httpx
-    from prefect.exceptions import Abort, CancelledRun, PrefectException, TerminationSignal
+    from prefect.exceptions import Abort, PrefectException, TerminationSignal
 
     from shardwell import flows
 
@@ -58,13 +57,13 @@ def _outcome(caller: Caller, name: str, parameters: dict[str, Any]) -> Any:
         getattr(flows, name)(**parameters)
     except TerminationSignal:
         raise Cancelled("The run was cancelled.") from None
-    except (ShardwellError, Abort, PrefectException, httpx.HTTPError) as error:
+    except (Exception, Abort) as error:
         if caller.outcome is not None:
             return caller.outcome
-        if isinstance(error, ShardwellError):
+        if caller.failure:
+            raise caller.failure from None
+        if not isinstance(error, Abort | PrefectException | httpx.HTTPError):
             raise
-        if isinstance(error, CancelledRun):
-            raise Cancelled("The run was cancelled.") from None
         raise ShardwellError(
             redact(f"Prefect's server failed the run: {error}. Finished work is kept.")
         ) from None
@@ -87,44 +86,11 @@ def _surroundings(options: SyncOptions, progress: Progress | None, title: str) -
         if own_server and not os.environ.get("SHARDWELL_DASK_ADDRESS"):
             own_cluster = stack.enter_context(local_cluster.starting(options.workers))
 
+        from shardwell.launcher.contact import talking_to
         from shardwell.tasks.session import CALLER, Caller
 
-        stack.enter_context(_talking_to(own_server.ready() if own_server else url or ""))
+        api = own_server.ready() if own_server else url or ""
+        stack.enter_context(talking_to(api, is_temporary=own_server is not None))
         caller = Caller(progress, own_cluster.ready() if own_cluster else None)
         stack.callback(CALLER.reset, CALLER.set(caller))
         yield caller
-
-
-@contextmanager
-def _talking_to(url: str) -> Iterator[None]:
-    """Prefect's settings for this run alone."""
-    from prefect import get_client
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
-    with temporary_settings({PREFECT_API_URL: url}), _quiet_terminal():
-        with get_client(sync_client=True) as client:
-            if error := client.api_healthcheck():
-                advice = "Run `shardwell up`, or unset PREFECT_API_URL."
-                raise ShardwellError(redact(f"No Prefect server answers at {url} ({error}). {advice}"))
-        try:
-            yield
-        finally:
-            for worker in (EventsWorker, APILogWorker):
-                with suppress(Exception):
-                    worker.drain_all(timeout=3)
-
-
-@contextmanager
-def _quiet_terminal() -> Iterator[None]:
-    """The logs of Prefect and Dask go to the server alone. Handlers that the caller set up are left be."""
-    from prefect.logging.handlers import PrefectConsoleHandler
-
-    handlers = [one for one in logging.getLogger().handlers if isinstance(one, PrefectConsoleHandler)]
-    handlers += [*logging.getLogger("prefect._internal").handlers, *logging.getLogger("distributed").handlers]
-    with ExitStack() as stack:
-        for handler in handlers:
-            stack.callback(handler.setLevel, handler.level)
-            handler.setLevel(logging.CRITICAL + 1)
-        yield

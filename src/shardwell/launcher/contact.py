@@ -1,0 +1,91 @@
+"""This process as a client of Prefect's server, for one run: quiet, and never stuck on a server that died."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import httpx
+from prefect import get_client
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+from prefect.settings import Settings, temporary_settings
+
+from shardwell.errors import ShardwellError
+from shardwell.model.secrets import redact
+
+_GONE_AFTER = 10.0
+_FLUSH_SECONDS = 30.0
+
+
+@contextmanager
+def talking_to(url: str, *, is_temporary: bool) -> Iterator[None]:
+    if is_temporary:
+        # What the caller's own flows have queued is for another server.
+        _flush(_FLUSH_SECONDS)
+    with temporary_settings({"api.url": url}) as settings, _quiet_terminal():
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                advice = "Run `shardwell up`, or unset PREFECT_API_URL."
+                raise ShardwellError(redact(f"No Prefect server answers at {url} ({error}). {advice}"))
+        gone, finished = threading.Event(), threading.Event()
+        threading.Thread(target=_watch, args=(url, settings, gone, finished), daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+            _flush(0 if is_temporary or gone.is_set() else _FLUSH_SECONDS)
+
+
+def _watch(url: str, settings: Settings, gone: threading.Event, finished: threading.Event) -> None:
+    """Prefect retries each request for a minute, and makes half a dozen to end a run. Spare them."""
+    retries, seen = settings.client.max_retries, time.monotonic()
+    with (
+        temporary_settings({"api.url": url, "client.max_retries": 0}),
+        get_client(sync_client=True) as client,
+    ):
+        while not finished.wait(2):
+            if not isinstance(client.api_healthcheck(), httpx.ConnectError | httpx.ConnectTimeout):
+                seen = time.monotonic()
+                gone.clear()
+            elif time.monotonic() - seen > _GONE_AFTER:
+                gone.set()
+            settings.client.max_retries = 0 if gone.is_set() else retries
+
+
+def _flush(seconds: float) -> None:
+    """Send the queued events and logs. What is left is dropped, or Prefect would hold up the exit for it."""
+    services: list[Any] = [
+        service
+        for service in list(EventsWorker._instances.values())
+        if isinstance(service, EventsWorker | APILogWorker)
+    ]
+    running = [(service._task, service._drain()) for service in services]
+    deadline = time.monotonic() + seconds
+    for task, drained in running:
+        try:
+            drained.result(max(0, deadline - time.monotonic()))
+        except TimeoutError:
+            if task:
+                task.get_loop().call_soon_threadsafe(task.cancel)
+            with suppress(TimeoutError):
+                drained.result(3)
+
+
+@contextmanager
+def _quiet_terminal() -> Iterator[None]:
+    """The logs of Prefect and Dask go to the server alone. Handlers that the caller set up are left be."""
+    handlers: list[logging.Handler] = [
+        *(one for one in logging.getLogger().handlers if isinstance(one, PrefectConsoleHandler)),
+        *logging.getLogger("prefect._internal").handlers,
+        *logging.getLogger("distributed").handlers,
+    ]
+    with ExitStack() as stack:
+        for handler in handlers:
+            stack.callback(handler.setLevel, handler.level)
+            handler.setLevel(logging.CRITICAL + 1)
+        yield
