@@ -1,0 +1,17 @@
+# One image for Prefect's server and worker and for Dask's scheduler and workers, which must all run the
+# same releases. From the repository's root: docker build -f infra/Dockerfile -t shardwell .
+FROM python:3.11-slim AS build
+RUN python -m venv /opt/shardwell
+COPY . /source
+RUN /opt/shardwell/bin/pip install --no-cache-dir -c /source/requirements.lock "/source[s3,mindrecord]"
+
+FROM python:3.11-slim
+RUN useradd --create-home --uid 1000 shardwell && install -d -o shardwell /scratch
+COPY --from=build /opt/shardwell /opt/shardwell
+COPY tasks/dask.yaml /etc/dask/shardwell.yaml
+COPY --chmod=755 infra/keep-deployed /usr/local/bin/
+ENV PATH=/opt/shardwell/bin:$PATH \
+    PYTHONUNBUFFERED=1
+USER shardwell
+WORKDIR /home/shardwell
+CMD ["shardwell", "--help"]
