@@ -1,0 +1,100 @@
+"""`shardwell sync` with a server and a cluster of its own."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from tests.support.host import stall, status
+from tests.support.platform import BIN, is_alive, press_ctrl_c, started, wait_for
+
+STOPPED = "shardwell: Stopped. Finished work is kept: run the command again to go on."
+
+
+def sync(host, *flags):
+    return [BIN / "shardwell", "sync", "redpajama/sample", "--mirror", host.url, "--workers", "2", *flags]
+
+
+def said(text):
+    """Without the line of progress that a slow run prints every half minute."""
+    return [line for line in text.splitlines() if not line.startswith("redpajama/sample  ")]
+
+
+def test_a_terminal_shows_a_bar_and_a_summary_and_no_librarys_log(alone, host, tags):
+    host.script(f"*{tags[0]}.json.gz", status(404))
+    screen, terminal = pty.openpty()
+    env = alone | {"TERM": "xterm"}
+    command = sync(host, "--max-failed-shards", "1")
+    with subprocess.Popen(command, env=env, stdin=terminal, stdout=terminal, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError), open(screen, "rb", buffering=0) as reading:
+            while piece := reading.read(1 << 16):
+                shown += piece
+
+    assert process.returncode == 0
+    text = re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode())
+    lines = [line for line in re.split(r"[\r\n]+", text) if line.strip()]
+    assert any("/4 shards" in line for line in lines)
+    rest = "\n".join(line for line in lines if "━" not in line)
+    assert "redpajama/sample@1" in rest
+    assert not re.search(r"(?i)prefect|dask|distributed|traceback|warning|\d\d:\d\d:\d\d", rest), rest
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["Ctrl-C", "SIGTERM", "SIGKILL"])
+def test_a_stopped_sync_leaves_no_process_and_no_folder(alone, host, tmp_path_factory, store, how):
+    host.always("*.gz", stall())
+    temporary = tmp_path_factory.mktemp("t")
+    with started(sync(host), alone | {"TMPDIR": str(temporary)}, store.with_name("sync")) as program:
+        wait_for(lambda: host.gets("*.gz"))
+        family = program.family()
+        assert len(family) >= 5
+
+        {"Ctrl-C": lambda: press_ctrl_c(program), "SIGTERM": program.process.terminate}.get(
+            how, program.process.kill
+        )()
+
+        code = program.wait()
+        wait_for(lambda: not any(map(is_alive, family)), 30)
+    assert not list(temporary.iterdir())
+    if how != "SIGKILL":
+        assert (code, said(program.stderr)) == (130, [STOPPED])
+        assert not list(store.glob("*/*/runs/*"))
+
+
+@pytest.mark.slow
+def test_a_cluster_that_dies_ends_the_sync_and_blames_no_shard(alone, host, tmp_path):
+    host.always("*.gz", stall())
+    with started(sync(host, "--json", "--max-failed-shards", "100%"), alone, tmp_path / "sync") as program:
+        wait_for(lambda: host.gets("*.gz"))
+        family = program.family()
+
+        program.member("shardwell.tasks.local_cluster").kill()
+
+        assert program.wait() == 1
+        wait_for(lambda: not any(map(is_alive, family)), 30)
+    result = json.loads(program.stdout)
+    assert (result["ref"], result["failures"]) == (None, [])
+    assert said(program.stderr) == [f"shardwell: Nothing was published. {result['error']}"]
+    assert "Dask scheduler is gone" in result["error"]
+
+
+@pytest.mark.slow
+def test_a_server_that_dies_does_not_cost_the_sync(alone, host, store, tmp_path, has_clean_rows):
+    host.always("*.gz", stall())
+    with started(sync(host, "--json"), alone, tmp_path / "sync") as program:
+        wait_for(lambda: host.gets("*.gz"))
+
+        program.member("shardwell.launcher.server").kill()
+        host.heal()
+        host.release()
+
+        assert program.wait() == 0, program.stderr
+    assert json.loads(program.stdout)["ref"] == "redpajama/sample@1"
+    assert said(program.stderr) == []
+    assert has_clean_rows(store)
