@@ -1,4 +1,6 @@
+import errno
 import hashlib
+import os
 import random
 from itertools import pairwise
 
@@ -104,3 +106,11 @@ def test_abort_leaves_nothing(tmp_path, small_groups):
     assert len(list((tmp_path / "out").iterdir())) > 1
     writer.abort()
     assert list((tmp_path / "out").iterdir()) == []
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_is_the_systems_own_error(tmp_path):
+    (tmp_path / "part-00000.parquet").symlink_to("/dev/full")
+    with pytest.raises(OSError) as raised:
+        write(tmp_path).close()
+    assert raised.value.errno == errno.ENOSPC

@@ -1,4 +1,4 @@
-"""Record batches to zstd Parquet files of bounded size, hashed as they are written."""
+"""Record batches to zstd Parquet files of bounded size, each with its hash."""
 
 from __future__ import annotations
 
@@ -79,9 +79,9 @@ class ParquetParts:
         if self._file is None:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._file = _File(self._folder / f"part-{len(self._parts):05}.parquet", group)
-        before = self._file.sink.size
+        before = self._file.sink.tell()
         self._file.write(group)
-        if 2 * self._file.sink.size - before > self._max_bytes:  # No room for another such group.
+        if 2 * self._file.sink.tell() - before > self._max_bytes:  # No room for another such group.
             self._finish_file()
 
     def _finish_file(self) -> None:
@@ -90,28 +90,11 @@ class ParquetParts:
             self._file = None
 
 
-class _HashingSink:
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("wb")
-        self.digest = hashlib.sha256()
-        self.size = 0
-
-    @property
-    def closed(self) -> bool:
-        return self._file.closed
-
-    def write(self, data: bytes) -> None:
-        self.size += self._file.write(data)
-        self.digest.update(data)
-
-    def close(self) -> None:
-        self._file.close()
-
-
 class _File:
     def __init__(self, path: Path, first: pa.Table) -> None:
         self._path, self._rows = path, 0
-        self.sink = _HashingSink(path)
+        # Arrow's own file: a Python one would get a fresh copy of every page, under the GIL.
+        self.sink = pa.OSFile(str(path), "wb")
         sample = first.slice(0, _SAMPLE_ROWS)
         short = [field.name for field in first.schema if _is_short(field, sample)]
         self._writer = pq.ParquetWriter(
@@ -134,7 +117,9 @@ class _File:
     def finish(self) -> Part:
         self._writer.close()
         self.sink.close()
-        return Part(self._path, self._rows, self.sink.size, self.sink.digest.hexdigest())
+        with self._path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        return Part(self._path, self._rows, self._path.stat().st_size, sha256)
 
     def discard(self) -> None:
         # The error that led here, a full disk for one, is the one to report.
