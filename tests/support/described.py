@@ -18,6 +18,8 @@ MARKUP = (
 )
 """What would be obeyed, if it were not kept as text."""
 
+_MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
 
 def publish(folder, shards, columns, about=None, **options):
     """Sync `things` from lists of rows, by shard name. Shards that are not named stay as they are."""
@@ -43,7 +45,7 @@ def publish_markup(folder):
 
 def markdown_parts(text):
     """The kinds of markup that a renderer finds, the text that it shows, and the cells of each table row."""
-    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
+    tokens = _MARKDOWN.parse(text)
     kinds, shown, rows = set(), [], []
     for before, token in zip([None, *tokens], tokens, strict=False):
         kinds |= {token.type, *(child.type for child in token.children or ())}

@@ -83,6 +83,6 @@ def to_proto(stored: Mapping[str, Any], message: Any) -> Any:
     from google.protobuf import json_format
 
     try:
-        return json_format.ParseDict(stored, message, ignore_unknown_fields=True)
+        return json_format.ParseDict(dict(stored), message, ignore_unknown_fields=True)
     except json_format.ParseError as error:
         raise StoreError(f"dataset_info.json holds no valid {type(message).__name__}: {error}") from None

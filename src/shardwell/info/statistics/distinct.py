@@ -88,7 +88,7 @@ def estimate(registers: Array) -> int:
     seen = np.bincount(registers).tolist()
     empty = seen[0] / REGISTERS
     sigma = empty + sum(empty ** (2**k) * 2 ** (k - 1) for k in range(1, 32))
-    total = REGISTERS * sigma + sum(count / 2**rank for rank, count in enumerate(seen) if rank)
+    total: float = REGISTERS * sigma + sum(count / 2**rank for rank, count in enumerate(seen) if rank)
     return round(REGISTERS**2 / (2 * math.log(2)) / total)
 
 

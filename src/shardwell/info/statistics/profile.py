@@ -38,7 +38,7 @@ class Distribution:
             rank, part = divmod(share * (self.moments.count - 1), 1)
             at = np.minimum(np.searchsorted(ranks, [rank, rank + 1], "right"), len(ranks) - 1)
             low, high = self.points[at].tolist()
-            ends = {0: self.moments.minimum, 1: self.moments.maximum}
+            ends: dict[float, float] = {0: self.moments.minimum, 1: self.moments.maximum}
             found.append(float(ends.get(share, low if low == high else low * (1 - part) + high * part)))
         return found
 
