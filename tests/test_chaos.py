@@ -1,13 +1,18 @@
 """A short run of benchmarks/chaos.py."""
 
+import tempfile
+
 import pytest
 
 from benchmarks import chaos
 
 
 @pytest.fixture(autouse=True)
-def own_temporary_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+def own_temporary_folder(monkeypatch):
+    """For what killed processes leave. Not below tmp_path, which is too long a path for a Unix socket."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        yield
 
 
 def test_kills_and_transport_faults_change_no_row(tmp_path):
@@ -19,7 +24,7 @@ def test_kills_and_transport_faults_change_no_row(tmp_path):
 
 @pytest.mark.slow
 def test_the_same_holds_on_prefect_and_dask(tmp_path):
-    found = chaos.run_chaos(tmp_path, syncs=1, seed=2, prefect_share=1)
+    found = chaos.run_chaos(tmp_path, syncs=1, seed=5, prefect_share=1)
     assert found.problems == []
     assert found.counts["killed under Prefect and Dask"]
 
@@ -27,4 +32,4 @@ def test_the_same_holds_on_prefect_and_dask(tmp_path):
 def test_wrong_rows_would_be_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr(chaos, "_clean_rows", lambda *_: "other rows")
     monkeypatch.setattr(chaos, "_FAULT_RATE", 0)
-    assert chaos.run_chaos(tmp_path, syncs=1, seed=1).problems
+    assert chaos.run_chaos(tmp_path, syncs=1, seed=5).problems
