@@ -1,64 +1,12 @@
-"""A Dask cluster on this machine, as a child process: `python -m shardwell.tasks.local_cluster WORKERS`."""
+"""A Dask cluster on this machine, as a child process."""
 
 from __future__ import annotations
 
-import asyncio
-import logging
-import multiprocessing.forkserver
-import os
-import shutil
-import sys
-import tempfile
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
 
-from shardwell.processes import Child, become_child, child
-
-THREADS = 2
-"""A worker's. Parsing releases the GIL, so one shard can use the core while another waits for its host."""
+from shardwell.processes import Child, child
 
 
 def starting(workers: int | None, log: str | None = None) -> AbstractContextManager[Child]:
     """The child announces the scheduler's address."""
-    return child("The local Dask cluster", "shardwell.tasks.local_cluster", workers or 0, log=log)
-
-
-async def _serve(workers: int, folder: str, announce: Callable[[str], None]) -> None:
-    import dask.config
-    import distributed.utils
-    from dask.system import CPU_COUNT
-
-    for settings in dask.config.collect_yaml([str(Path(__file__).with_name("dask.yaml"))]):
-        dask.config.update(dask.config.config, settings)
-    dask.config.set(
-        {"temporary-directory": folder, "distributed.worker.multiprocessing-method": "forkserver"}
-    )
-    distributed.utils._forkserver_preload_set = True  # Ours is in place, and Dask would replace it.
-    async with distributed.LocalCluster(
-        n_workers=workers or CPU_COUNT,
-        threads_per_worker=THREADS,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,
-        silence_logs=logging.WARNING,
-        asynchronous=True,
-    ) as cluster:
-        announce(cluster.scheduler_address)
-        await asyncio.Event().wait()
-
-
-def _main() -> None:
-    folder = tempfile.mkdtemp(prefix="shardwell-dask-")
-    announce = become_child(lambda: shutil.rmtree(folder, ignore_errors=True))
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    # Workers fork from one process that has done the imports, so they start, and restart, at once.
-    multiprocessing.set_forkserver_preload(["shardwell.tasks.preload"])
-    tempfile.tempdir = folder
-    multiprocessing.forkserver.ensure_running()
-    asyncio.run(_serve(int(sys.argv[1]), folder, announce))
-
-
-if __name__ == "__main__":
-    _main()
+    return child("The local Dask cluster", "shardwell.tasks.cluster_process", workers or 0, log=log)

@@ -4,8 +4,11 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +16,13 @@ from tests.support.host import stall, status
 from tests.support.platform import BIN, is_alive, press_ctrl_c, started, wait_for
 
 STOPPED = "shardwell: Stopped. Finished work is kept: run the command again to go on."
+
+
+@pytest.fixture
+def temporary():
+    """Short enough for the cluster to use it."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
 
 
 def sync(host, *flags):
@@ -24,10 +34,11 @@ def said(text):
     return [line for line in text.splitlines() if not line.startswith("redpajama/sample  ")]
 
 
-def test_a_terminal_shows_a_bar_and_a_summary_and_no_librarys_log(alone, host, tags):
+def test_a_terminal_shows_a_bar_and_a_summary_and_no_librarys_log(alone, host, tags, tmp_path):
     host.script(f"*{tags[0]}.json.gz", status(404))
+    (too_long_for_a_socket := tmp_path / ("t" * 110)).mkdir()
     screen, terminal = pty.openpty()
-    env = alone | {"TERM": "xterm"}
+    env = alone | {"TERM": "xterm", "TMPDIR": str(too_long_for_a_socket)}
     command = sync(host, "--max-failed-shards", "1")
     with subprocess.Popen(command, env=env, stdin=terminal, stdout=terminal, stderr=terminal) as process:
         os.close(terminal)
@@ -47,17 +58,15 @@ def test_a_terminal_shows_a_bar_and_a_summary_and_no_librarys_log(alone, host, t
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["Ctrl-C", "SIGTERM", "SIGKILL"])
-def test_a_stopped_sync_leaves_no_process_and_no_folder(alone, host, tmp_path_factory, store, how):
+def test_a_stopped_sync_leaves_no_process_and_no_folder(alone, host, temporary, store, how):
     host.always("*.gz", stall())
-    temporary = tmp_path_factory.mktemp("t")
     with started(sync(host), alone | {"TMPDIR": str(temporary)}, store.with_name("sync")) as program:
         wait_for(lambda: host.gets("*.gz"))
         family = program.family()
         assert len(family) >= 5
+        assert len(list(temporary.glob("shardwell-*"))) == 2
 
-        {"Ctrl-C": lambda: press_ctrl_c(program), "SIGTERM": program.process.terminate}.get(
-            how, program.process.kill
-        )()
+        press_ctrl_c(program) if how == "Ctrl-C" else program.process.send_signal(signal.Signals[how])
 
         code = program.wait()
         wait_for(lambda: not any(map(is_alive, family)), 30)
@@ -74,7 +83,7 @@ def test_a_cluster_that_dies_ends_the_sync_and_blames_no_shard(alone, host, tmp_
         wait_for(lambda: host.gets("*.gz"))
         family = program.family()
 
-        program.member("shardwell.tasks.local_cluster").kill()
+        program.member("shardwell.tasks.cluster_process").kill()
 
         assert program.wait() == 1
         wait_for(lambda: not any(map(is_alive, family)), 30)

@@ -85,6 +85,9 @@ def _quiet_terminal() -> Iterator[None]:
         *logging.getLogger("distributed").handlers,
     ]
     with ExitStack() as stack:
+        # With this on, Prefect prints a line for each batch of logs that it could not send.
+        stack.callback(setattr, logging, "raiseExceptions", logging.raiseExceptions)
+        logging.raiseExceptions = False
         for handler in handlers:
             stack.callback(handler.setLevel, handler.level)
             handler.setLevel(logging.CRITICAL + 1)

@@ -1,0 +1,67 @@
+"""The process of a local Dask cluster. Apart from `local_cluster`, which its workers import as well."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import multiprocessing.forkserver
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from shardwell.processes import become_child
+
+THREADS = 2
+"""A worker's. Parsing releases the GIL, so one shard can use the core while another waits for its host."""
+
+_LONGEST_TEMP = 44
+"""The fork server's socket is 56 bytes further down, and a socket's path may have about 100."""
+
+
+async def _serve(workers: int, folder: str, announce: Callable[[str], None]) -> None:
+    import dask.config
+    import distributed.utils
+    from dask.system import CPU_COUNT
+
+    for settings in dask.config.collect_yaml([str(Path(__file__).with_name("dask.yaml"))]):
+        dask.config.update(dask.config.config, settings)
+    dask.config.set(
+        {
+            "temporary-directory": folder,
+            "distributed.worker.multiprocessing-method": "forkserver",
+            # Dask gives up for good on a worker that is down this long after a death, even if it died twice.
+            "distributed.deploy.lost-worker-timeout": "3650d",
+        }
+    )
+    distributed.utils._forkserver_preload_set = True  # Ours is in place, and Dask would replace it.
+    async with distributed.LocalCluster(
+        n_workers=workers or CPU_COUNT,
+        threads_per_worker=THREADS,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+        silence_logs=logging.WARNING,
+        asynchronous=True,
+    ) as cluster:
+        announce(cluster.scheduler_address)
+        await asyncio.Event().wait()
+
+
+def _main() -> None:
+    is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP
+    folder = tempfile.mkdtemp(prefix="shardwell-dask-", dir=None if is_short else "/tmp")
+    announce = become_child(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    # Workers fork from one process that has done the imports, so they start, and restart, at once.
+    multiprocessing.set_forkserver_preload(["shardwell.tasks.preload"])
+    tempfile.tempdir = folder
+    multiprocessing.forkserver.ensure_running()
+    asyncio.run(_serve(int(sys.argv[1]), folder, announce))
+
+
+if __name__ == "__main__":
+    _main()
