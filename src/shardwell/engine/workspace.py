@@ -91,4 +91,4 @@ class StepWorkspace:
 
 def _digest(path: Path, algorithm: Callable[[], Any]) -> str:
     with path.open("rb", buffering=0) as stream:
-        return hashlib.file_digest(stream, algorithm).hexdigest()
+        return str(hashlib.file_digest(stream, algorithm).hexdigest())

@@ -54,7 +54,7 @@ class Encoder:
             np.empty(len(rows), np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32)
         )
         cuts = np.searchsorted(rows, self._starts)
-        for index in np.flatnonzero(np.diff(cuts)):
+        for index in np.flatnonzero(np.diff(cuts)).tolist():
             chunk, words = self._chunk(index)
             part = slice(cuts[index], cuts[index + 1])
             own = (rows[part] - self._starts[index]).astype(np.uint32)

@@ -55,7 +55,7 @@ def parse_block(text: NDArray[np.uint8], layout: Layout) -> Parsed:
             other_lines += 1
             if row is not None:
                 rejected.extend((rows + other_lines, at, stop))
-        at = stop + (2 if text.data[stop : stop + 2] == b"\r\n" else 1)
+        at = stop + (2 if text[stop : stop + 2].tobytes() == b"\r\n" else 1)
     if layout.places[0] is None:
         numbers[0, :rows] = np.nan
     chunk = Chunk(numbers[:, :rows], cells[:, :rows], is_word[:rows], list(words))

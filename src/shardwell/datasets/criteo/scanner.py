@@ -40,6 +40,12 @@ def most_rows(text: NDArray[np.uint8]) -> int:
 
 
 @inlined
+def _signed(position: np.uint64) -> int:
+    """In numba, `int` leaves an unsigned number as it is."""
+    return int(np.int64(position))
+
+
+@inlined
 def _hex_value(octet: np.uint64) -> tuple[np.uint64, bool]:
     nibbles = ((octet & _LOW) + ((octet >> u64(6)) & _ONES) * u64(9)) & _LOW
     # They are eight lower-case hex digits if spelling their value gives them back.
@@ -81,7 +87,7 @@ def scan(
     """
     at, mark, last = u64(start), u64(separator), roles.size - 1
     while at < u64(end):
-        start, slot, words, filled, good = np.int64(at), u64(row), 0, False, True
+        start, slot, words, filled, good = _signed(at), u64(row), 0, False, True
         for place in range(roles.size if row < is_word.size else 0):
             role = roles[place]
             # Where the next field starts should wait for as little as possible: that sets the speed.
@@ -130,7 +136,7 @@ def scan(
                     if (point != _0) | (digits >= _EXACT_IN_FLOAT32) and numbers[u64(role), slot] != number:
                         good = False
                         break
-            filled |= at > first
+            filled |= bool(at > first)
             if quoted:
                 if text[at] != _QUOTE:
                     good = False
@@ -144,7 +150,7 @@ def scan(
             at = u64(start)
             while text[at] != _LF and text[at] != _CR:
                 at += _1
-            return start, np.int64(at), row
+            return start, _signed(at), row
         at += u64(text[at - _1] == _CR and text[at] == _LF)
         is_word[slot] = words
         row += 1
