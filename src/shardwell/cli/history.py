@@ -114,7 +114,7 @@ def diff(args: argparse.Namespace) -> Output:
     found, shards = compare(old, new), msgspec.structs.asdict(shard_changes(old, new))
     value = msgspec.to_builtins(found) | {"shards": shards}
     moved = [(it.feature, it.split, it.description) for it in found.features]
-    sections = {
+    sections: dict[str, list[Any]] = {
         **{f"{plural(len(ids), 'shard')} {how}": [(id,) for id in ids] for how, ids in shards.items()},
         "Schema": [(name, before, "→", after) for name, before, after in change_lines(found.schema)],
         "Info": [(name, before, "→", after) for name, before, after in change_lines(found.info)],

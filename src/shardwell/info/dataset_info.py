@@ -147,7 +147,8 @@ class DatasetInfo:
 
     @property
     def file_format(self) -> str | None:
-        return self._fields.get("fileFormat") or (self._metadata or {}).get("file_format")
+        own: Mapping[str, Any] = self._metadata or {}
+        return self._fields.get("fileFormat") or own.get("file_format")
 
     @property
     def dataset_size(self) -> int:
@@ -188,7 +189,7 @@ class DatasetInfo:
     def as_proto(self) -> Any:
         """A copy as TFDS's own proto, which only the package `tensorflow-datasets` defines."""
         try:
-            from tensorflow_datasets.core.proto import dataset_info_pb2
+            from tensorflow_datasets.core.proto import dataset_info_pb2  # type: ignore[import-untyped]
         except ImportError:
             raise UsageError("as_proto needs: pip install tensorflow-datasets. as_json does not.") from None
         return to_proto(self._fields, dataset_info_pb2.DatasetInfo())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import islice
 
 from shardwell.info import markup
@@ -53,7 +54,7 @@ def _changes(contents: Contents) -> list[str]:
     ]
     if old := previous(contents):
         diff = compare(old, contents)
-        tables = {
+        tables: dict[tuple[str, ...], Sequence[Sequence[str]]] = {
             ("Total", "Before", "After", "Change"): total_lines(diff),
             ("Column", "Before", "After"): change_lines(diff.schema),
             ("Info", "Before", "After"): change_lines(diff.info),
