@@ -4,6 +4,7 @@ import traceback
 import pytest
 
 import shardwell
+from shardwell.datasets.redpajama.generated import write_mirror
 from tests.support.dolma import write_dolma_mirror
 
 
@@ -21,6 +22,12 @@ def test_a_failed_sync_shows_its_cause_in_a_traceback_and_pickles(tmp_path):
 def test_a_mistyped_option_gets_the_nearest_one(tmp_path):
     with pytest.raises(shardwell.UsageError, match="Did you mean limit"):
         shardwell.sync("dolma", mirror=tmp_path, limt=1, inline=True)
+
+
+def test_the_name_that_synced_a_config_opens_it(tmp_path):
+    write_mirror(tmp_path, shards=1, documents=2)
+    result = shardwell.sync("redpajama/_sample", mirror=tmp_path, inline=True)
+    assert shardwell.open("redpajama/_sample@1").ref == result.ref == "redpajama/sample@1"
 
 
 def test_an_open_revision_stays_while_a_newer_one_is_published(tmp_path):

@@ -38,6 +38,7 @@ BUILT_IN = {
     **_NUMPYRO,
 }
 _DEFAULT_CONFIGS = {"redpajama": "sample", "dolma": "v1_7"}
+ALIASES = {"redpajama/_sample": "redpajama/sample"}
 
 
 def default_config(name: str) -> str:

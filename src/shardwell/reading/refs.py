@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 
-from shardwell.datasets.registry import default_config
+from shardwell.datasets.registry import ALIASES, default_config
 from shardwell.errors import UsageError
 from shardwell.model.commit import Commit
 from shardwell.model.settings import store_location
@@ -15,7 +15,7 @@ Location = str | os.PathLike[str] | None
 
 
 def split_name(text: str) -> tuple[str, str | None]:
-    name, slash, config = text.partition("/")
+    name, slash, config = ALIASES.get(text, text).partition("/")
     if not NAME.fullmatch(name) or (slash and not NAME.fullmatch(config)):
         raise UsageError(
             f"{text!r} is not the name of a dataset. Write name or name/config, as in dolma/v1_7."

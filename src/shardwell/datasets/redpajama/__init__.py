@@ -38,7 +38,7 @@ def redpajama(config: str | None, settings: Mapping[str, str]) -> Dataset:
         config=chosen.name,
         about=About(
             description="RedPajama-V2: web documents in five languages from 84 Common Crawl snapshots, "
-            "unfiltered, with quality signals and duplicate marks to select them by.",
+            "with quality signals and duplicate marks to select them by.",
             config_description=_describe(chosen),
             homepage=HOMEPAGE,
             citation=_CITATION,
