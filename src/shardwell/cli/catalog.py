@@ -43,7 +43,7 @@ def list_datasets(args: argparse.Namespace) -> Output:
 
 def status(args: argparse.Namespace) -> Output:
     store = store_location(args.store)
-    found, notes, errors = [], [], []
+    found, notes, errors = list[dict[str, Any]](), list[str](), list[str]()
     for shelf in all_configs(store):
         try:
             if shelf.numbers():

@@ -80,14 +80,15 @@ def leased(shelf: Shelf) -> Iterator[Tenure]:
     if not files.can_create:
         raise files.not_exclusive()
     renewer = threading.Thread(target=renew, name="lease", daemon=True)
-    renewer.start()
     try:
         if not files.create(path, _fresh()) or files.create(path, _fresh() + b" "):
             raise files.not_exclusive()
+        renewer.start()
         yield tenure
     finally:
         stop.set()
-        renewer.join()
+        if renewer.is_alive():
+            renewer.join()
         with suppress(ShardwellError):
             files.delete([path])
 
