@@ -3,7 +3,7 @@
     python benchmarks/criteo_memory.py FOLDER [--rows N] [-- OPTIONS OF SYNC]
 
 The input has as many distinct values in each column as Criteo's train.txt, 33.8 million in all, and
-about as large a vocabulary. The full size needs 32 GB in FOLDER, which is freed at the end.
+about as large a vocabulary. The full size needs 35 GB in FOLDER, which is freed at the end.
 
 Five times a second, the proportional set size (PSS, so Linux only) is summed over the command and all
 its descendants: the Prefect server, the Dask scheduler and the workers. A page that several of them share
