@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 from prefect.variables import Variable
-from prefect_dask import DaskTaskRunner
+from prefect_dask.task_runners import DaskTaskRunner
 
 from shardwell.errors import ShardwellError
 from shardwell.tasks import local_cluster

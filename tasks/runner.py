@@ -9,15 +9,14 @@ import uuid
 from collections.abc import Callable, Generator, Iterable
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from distributed import KilledWorker
 from prefect import get_run_logger
 from prefect.client.schemas.objects import TaskRun
 from prefect.states import Crashed
 from prefect.utilities.engine import emit_task_run_state_change_event
-from prefect_dask import DaskTaskRunner
-from prefect_dask.task_runners import PrefectDaskFuture
+from prefect_dask.task_runners import DaskTaskRunner, PrefectDaskFuture
 
 from shardwell.errors import ShardwellError, WorkerDied
 from shardwell.model.secrets import redact
@@ -116,7 +115,7 @@ def _outcome(call: Call[T], future: PrefectDaskFuture[T]) -> T | ShardwellError:
         # No fault of the shard, so it must not count against the budget for failed ones.
         raise ShardwellError(_GONE)
     try:
-        return cast(T, future.result())
+        return future.result()
     except ShardwellError as error:
         return error
     except KilledWorker:

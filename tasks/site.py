@@ -89,7 +89,8 @@ class ClusterSite:
         return float(self._ask("get_metadata", keys=[_QUIET, host], default=0.0))
 
     def _ask(self, operation: str, **arguments: Any) -> Any:
-        return sync(self._node.loop, getattr(self._node.scheduler, operation), **arguments)
+        loop: Any = self._node.loop
+        return sync(loop, getattr(self._node.scheduler, operation), **arguments)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import cast
 from uuid import UUID
 
 from prefect import get_client
@@ -34,7 +35,7 @@ def watching(progress: Progress, cancel: Callable[[], None]) -> Iterator[None]:
                 with suppress(Exception):
                     percent, text = _describe(progress, last)
                     if artifact is None:
-                        artifact = create_progress_artifact(percent, description=text)
+                        artifact = cast(UUID, create_progress_artifact(percent, description=text))
                     else:
                         update_progress_artifact(artifact, percent, text)
                     state = None if last else client.read_flow_run(run_id).state

@@ -14,7 +14,7 @@ from shardwell.transfer.retry import PAUSES
 from tests.support.criteo import write_criteo_mirror
 from tests.support.dolma import write_dolma_mirror
 from tests.support.host import hang_up, status
-from tests.support.platform import wait_for
+from tests.support.platform import ROOT, wait_for
 
 pytestmark = pytest.mark.xdist_group("platform")
 
@@ -74,6 +74,28 @@ def test_a_failed_shard_is_in_a_table_and_an_event(api, host, tags):
     [event] = wait_for(lambda: api.events(run))
     assert event["event"] == "shardwell.dataset.failed"
     assert event["payload"]["failures"][0]["shard"] == tags[1]
+
+
+def test_the_guides_trigger_sets_off_an_automation_when_a_dataset_fails(api, mirror):
+    guide = (ROOT / "docs/operations.md").read_text()
+    trigger = json.loads(guide.partition("```json")[2].partition("```")[0])
+    automation = api.ask(
+        "/automations/", {"name": "alert", "trigger": trigger, "actions": [{"type": "do-nothing"}]}
+    )
+    mirror.mkdir()
+
+    with pytest.raises(SyncFailed):
+        shardwell.sync("redpajama/sample", mirror=mirror)
+
+    def causes():
+        wanted = {
+            "event": {"name": ["prefect.automation.triggered"]},
+            "resource": {"id": [f"prefect.automation.{automation['id']}"]},
+        }
+        fired = api.ask("/events/filter", {"filter": wanted})["events"]
+        return {event["payload"]["triggering_event"]["event"] for event in fired}
+
+    wait_for(lambda: "shardwell.dataset.failed" in causes())
 
 
 def test_a_task_is_retried_after_a_passing_fault(api, host, tags):

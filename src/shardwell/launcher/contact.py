@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import httpx
 from prefect import get_client
@@ -59,11 +59,8 @@ def _watch(url: str, settings: Settings, gone: threading.Event, finished: thread
 
 def _flush(seconds: float) -> None:
     """Send the queued events and logs. What is left is dropped, or Prefect would hold up the exit for it."""
-    services: list[Any] = [
-        service
-        for service in list(EventsWorker._instances.values())
-        if isinstance(service, EventsWorker | APILogWorker)
-    ]
+    every = list(cast(Any, EventsWorker)._instances.values())
+    services = [service for service in every if isinstance(service, EventsWorker | APILogWorker)]
     running = [(service._task, service._drain()) for service in services]
     deadline = time.monotonic() + seconds
     for task, drained in running:

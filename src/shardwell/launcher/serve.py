@@ -45,8 +45,8 @@ async def _close_abandoned_runs() -> None:
             flow = await client.read_flow(run.flow_id)
             deployment = await client.read_deployment(run.deployment_id)
             if f"{flow.name}/{deployment.name}" in ours:
-                state = Crashed(message="`shardwell up` stopped during this run. Finished shards are kept.")
-                await client.set_flow_run_state(run.id, state, force=True)
+                message = "`shardwell up` stopped during this run. Finished shards are kept."
+                await client.set_flow_run_state(run.id, Crashed(message=message), force=True)
 
 
 if __name__ == "__main__":

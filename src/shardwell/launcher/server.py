@@ -87,7 +87,7 @@ async def _serve(listener: socket.socket, ready: Callable[[], None]) -> None:
 def _main(port: int, kept_home: str) -> None:
     gc.disable()
     home = Path(kept_home or tempfile.mkdtemp(prefix="shardwell-prefect-"))
-    announce = become_child(lambda: kept_home or shutil.rmtree(home, ignore_errors=True))
+    announce = become_child(lambda: None if kept_home else shutil.rmtree(home, ignore_errors=True))
     listener = socket.create_server(("127.0.0.1", port), backlog=1024)
     # Accepted sockets inherit this. Without it, every answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
