@@ -22,7 +22,6 @@ INTERRUPTED = 130
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    os.environ.setdefault("DO_NOT_TRACK", "1")  # Prefect's client would report its use.
     # Imports and listings make a million objects that stay. By default the collector walks them again
     # and again, and once more at exit.
     gc.set_threshold(10_000, 20, 1_000)

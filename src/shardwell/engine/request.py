@@ -152,7 +152,7 @@ def _mirror_of_base(job: Job) -> str | None:
 
 
 def _with_credentials(recorded: str | None) -> str | None:
-    """The store keeps a mirror without its secrets. The environment may give them back, but no other mirror."""
+    """The store keeps a mirror without its secrets. The environment may give those, but no other mirror."""
     offered = absolute(os.environ.get("SHARDWELL_MIRROR") or "/")
     return offered if redact(offered) == recorded else recorded
 

@@ -53,7 +53,7 @@ def parse_column(name: str, spelled: str) -> pa.Field | None:
 
 def spell_column(column: pa.Field) -> str:
     name = "json" if is_json(column) else "text" if is_free_text(column) else _spell(column.type)
-    return name + "?" * column.nullable
+    return f"{name}?" if column.nullable else name
 
 
 def _spell(kind: pa.DataType) -> str:
