@@ -124,7 +124,7 @@ services:
       - worker
       - tcp://dask-scheduler:8786
       - --nthreads=2
-      - --preload=shardwell.tasks.preload
+      - --preload=shardwell.flows._preload
       - --local-directory=/scratch
       - --no-dashboard
       - --dashboard-address=127.0.0.1:0

@@ -57,7 +57,7 @@ def _main() -> None:
     announce = become_child(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     # Workers fork from one process that has done the imports, so they start, and restart, at once.
-    multiprocessing.set_forkserver_preload(["shardwell.tasks.preload"])
+    multiprocessing.set_forkserver_preload(["shardwell.flows._preload"])
     tempfile.tempdir = folder
     multiprocessing.forkserver.ensure_running()
     asyncio.run(_serve(int(sys.argv[1]), folder, announce))
