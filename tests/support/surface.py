@@ -11,6 +11,7 @@ from shardwell.cli.parser import build_parser
 from shardwell.model.result import SyncResult
 
 MODULES = ("shardwell", "shardwell.arrays", "shardwell.datasets", "shardwell.flows")
+_PRIVATE_MEMBERS = {"Dataset": {"steps", "filters", "dedup", "file_format"}, "Ledger": {"inherit", "rows"}}
 
 
 def commands():
@@ -38,6 +39,7 @@ def _describe(name, value):
         return {name: []}
     own = [base for base in value.__mro__ if base.__module__.startswith("shardwell")]
     members = {key for base in own for key in (*vars(base), *inspect.get_annotations(base)) if key[0] != "_"}
+    members -= _PRIVATE_MEMBERS.get(value.__name__, set())
     methods = {
         f"{name}.{key}": list(inspect.signature(method).parameters)
         for key in sorted(members)
