@@ -10,7 +10,7 @@ from shardwell.flows._parameters import with_options
 from shardwell.model.options import SyncOptions
 from shardwell.model.result import Refreshed
 from shardwell.tasks.announce import announce, announce_refresh
-from shardwell.tasks.session import caller, runner_for
+from shardwell.tasks.surroundings import caller, runner_for
 
 
 @flow(name="nightly-refresh")

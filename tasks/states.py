@@ -11,7 +11,7 @@ from prefect.runtime import flow_run
 
 from shardwell.errors import Cancelled, ShardwellError
 from shardwell.model.secrets import redact
-from shardwell.tasks.session import caller
+from shardwell.tasks.surroundings import caller
 
 
 def settle(body: Callable[[], Any]) -> Any:

@@ -18,7 +18,7 @@ from shardwell.tasks import local_cluster
 if TYPE_CHECKING:
     from shardwell.engine.job import Job
     from shardwell.model.result import Refreshed, SyncResult
-    from shardwell.tasks.session import Caller
+    from shardwell.tasks.surroundings import Caller
 
 _OWN_FLOWS = {"redpajama": "redpajama_sync", "dolma": "dolma_sync", "criteo": "criteo_preprocess"}
 
@@ -87,7 +87,7 @@ def _surroundings(options: SyncOptions, progress: Progress | None, title: str) -
             own_cluster = stack.enter_context(local_cluster.starting(options.workers))
 
         from shardwell.launcher.contact import talking_to
-        from shardwell.tasks.session import CALLER, Caller
+        from shardwell.tasks.surroundings import CALLER, Caller
 
         api = own_server.ready() if own_server else url or ""
         stack.enter_context(talking_to(api, is_temporary=own_server is not None))

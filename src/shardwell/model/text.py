@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_MARKDOWN = re.compile(r"[\\`*_{}\[\]()<>#+!|~&$:@]")
 
 
 def printable(text: str) -> str:
@@ -16,11 +15,6 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int = 10_000) -> str:
     line = printable(" ".join(text[: width * 2].split()))
     return line if len(line) <= width and len(text) <= width * 2 else line[: width - 1] + "…"
-
-
-def markdown(text: str) -> str:
-    """One line that stays text in Markdown, also inside a table."""
-    return _MARKDOWN.sub(lambda found: f"&#{ord(found[0])};", one_line(text))
 
 
 def size(count: float) -> str:
