@@ -14,7 +14,8 @@ from shardwell.store.shelf import Shelf, State
 
 
 def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """Finer than a second, because `gc` compares it with the times of receipts."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def new_directory(number: int) -> str:
