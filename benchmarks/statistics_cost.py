@@ -21,6 +21,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 import shardwell
+from benchmarks import inputs
+from benchmarks.bench import ROOT
 from shardwell.datasets.redpajama.generated import write_mirror
 from tests.support.criteo import write_criteo_mirror
 from tests.support.dolma import write_dolma_mirror
@@ -48,6 +50,12 @@ def measure(folder: Path) -> dict[str, dict[str, float]]:
         "numeric csv": (write_table(folder / "numbers", files=1, rows=1_000_000), {}),
         "one-row shards": (write_table(folder / "tiny", files=1_000, rows=1), {}),
     }
+    if inputs.has_tools():
+        # These documents are as long as real ones, so they have fewer values for their bytes.
+        kept = ROOT / ".bench/inputs"
+        redpajama, dolma = inputs.redpajama(kept, 16, 25_000), inputs.dolma(kept, 8, 80_000)
+        workloads["redpajama, long"] = f"redpajama/{inputs.REDPAJAMA}", {"mirror": redpajama, "limit": 1}
+        workloads["dolma, long"] = "dolma", {"mirror": dolma, "limit": 1}
     return {name: cost(folder, dataset, **options) for name, (dataset, options) in workloads.items()}
 
 
