@@ -1,6 +1,6 @@
 """Peak memory of `shardwell sync criteo`, over all its processes, on generated rows at the real size.
 
-    python benchmarks/criteo_memory.py FOLDER [--rows N] [-- OPTIONS OF SYNC]
+    python -m benchmarks.criteo_memory FOLDER [--rows N] [-- OPTIONS OF SYNC]
 
 The input has as many distinct values in each column as Criteo's train.txt, 33.8 million in all, and
 about as large a vocabulary. The full size needs 35 GB in FOLDER, which is freed at the end.
