@@ -15,6 +15,11 @@ for name in list(os.environ):
         del os.environ[name]
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes never name a test: gzip and tar hold the time, and xdist's workers must agree on names."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real public files and the original scripts, which are kept beside the repository, not in it."""
