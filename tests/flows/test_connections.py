@@ -55,14 +55,13 @@ def test_a_worker_that_dies_with_the_only_slot_costs_neither_the_slot_nor_a_row(
     dask, host, store, has_clean_rows
 ):
     host.script("*.gz", stall())
-    port = int(host.url.rpartition(":")[2])
     with ThreadPoolExecutor() as pool:
         result = pool.submit(shardwell.sync, "redpajama/sample", mirror=host.url, max_connections=1)
         host.wait_for(lambda: host.gets("*.gz"))
         workers = map(psutil.Process, dask.run(os.getpid).values())
-        [holder] = [
-            one for one in workers if any(c.raddr and c.raddr.port == port for c in one.net_connections())
-        ]
+        # The other worker may still have an idle connection, from a file that it has finished.
+        stalled = host.gets("*.gz")[0].client
+        [holder] = [one for one in workers if any(c.laddr == stalled for c in one.net_connections())]
         holder.kill()
 
     assert result.result().shards.failed == 0

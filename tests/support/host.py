@@ -30,6 +30,7 @@ class Request:
     query: str
     headers: dict[str, str]
     """By lower-case name."""
+    client: tuple[str, int]
     at: float = field(default_factory=time.monotonic)
     status: int = 0
     sent: int = 0
@@ -200,7 +201,7 @@ class _Handler(BaseHTTPRequestHandler):
         host = self.server.host
         path, _, query = self.path.partition("?")
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.command, unquote(path).lstrip("/"), query, headers)
+        request = Request(self.command, unquote(path).lstrip("/"), query, headers, self.client_address)
         last = b""
         try:
             *pieces, last = self._pieces(reply := host._answer(request), request)
