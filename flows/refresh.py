@@ -7,8 +7,10 @@ from prefect import flow
 from shardwell.engine.refresh import due_for_refresh, refresh_all
 from shardwell.errors import ShardwellError
 from shardwell.flows._parameters import with_options
+from shardwell.flows.sync import criteo_preprocess, dataset_sync, dolma_sync, redpajama_sync
 from shardwell.model.options import SyncOptions
 from shardwell.model.result import Refreshed
+from shardwell.tasks.abandoned import close_silent_runs
 from shardwell.tasks.announce import announce, announce_refresh
 from shardwell.tasks.surroundings import caller, runner_for
 
@@ -21,6 +23,8 @@ def nightly_refresh(datasets: list[str] | str | None = None, *, options: SyncOpt
     Args:
         datasets: Each `name[/config]` to refresh. By default all.
     """
+    ours = (redpajama_sync, dolma_sync, criteo_preprocess, dataset_sync, nightly_refresh)
+    close_silent_runs([one.name for one in ours])
     shelves = due_for_refresh([datasets] if isinstance(datasets, str) else datasets or [], options.store)
     outcomes: list[Refreshed] = []
     calling = caller()

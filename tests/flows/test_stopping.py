@@ -3,7 +3,9 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from contextvars import copy_context
+from datetime import datetime, timedelta
 
 import psutil
 import pytest
@@ -63,6 +65,36 @@ def test_after_a_kill_the_next_sync_keeps_finished_shards(
     assert shardwell.sync("redpajama/sample", mirror=host.url).shards.built == 1
     assert all(tags[3] in path for path in host.downloads("*.gz"))
     assert has_clean_rows(store)
+
+
+@pytest.mark.slow
+def test_a_refresh_marks_a_killed_run_as_crashed_and_leaves_a_live_one(
+    platform, flows, api, host, tmp_path, monkeypatch
+):
+    def stalled_sync(stack, name):
+        command = [BIN / "shardwell", "sync", "redpajama/sample", "--mirror", host.url, "--limit", 1]
+        store = str(tmp_path / name / "store")
+        sync = stack.enter_context(started([*command, "--store", store], platform.env, tmp_path / name))
+        [run] = wait_for(
+            lambda: [one for one in api.runs("RUNNING") if one["parameters"].get("store") == store]
+        )
+        return sync, run
+
+    def last_sign(run):
+        return datetime.fromisoformat(wait_for(lambda: api.artifacts(run))["progress"]["updated"])
+
+    monkeypatch.setattr("shardwell.tasks.abandoned.SILENT_FOR", silence := timedelta(seconds=20))
+    host.always("*.gz", stall())
+    with ExitStack() as stack:
+        (_, live), (victim, killed) = stalled_sync(stack, "live"), stalled_sync(stack, "killed")
+        last_sign(killed)
+        victim.process.kill()
+        wait_for(lambda: last_sign(live) - last_sign(killed) > silence)
+
+        flows.nightly_refresh()
+
+        states = [api.ask(f"/flow_runs/{run['id']}")["state_type"] for run in (live, killed)]
+    assert states == ["RUNNING", "CRASHED"]
 
 
 def finished(api, run):
