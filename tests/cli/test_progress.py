@@ -4,9 +4,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import shardwell
 from shardwell.cli.progress import Meter
 from shardwell.datasets.redpajama.generated import write_mirror
 from shardwell.model.work import Progress
+from shardwell.reading.refs import find_commit
+from shardwell.store import integrity
 from tests.support.host import serving
 
 
@@ -18,6 +21,21 @@ def test_the_meter_gives_shards_speed_and_time_left():
     assert meter.describe() == "0/1,000 shards  0 B/s"
     progress.done, progress.received, now = 2, 50_000_000, 110.0
     assert meter.describe() == "2/1,000 shards  5.0 MB/s  1:23:10 left"
+
+
+def test_verify_counts_bytes_until_all_are_read(tmp_path):
+    write_mirror(tmp_path / "mirror", shards=3, documents=5)
+    ref = shardwell.sync("redpajama", mirror=tmp_path / "mirror", inline=True).ref
+    progress = Progress(stage="verify")
+
+    verdict = integrity.verify(*find_commit(ref), progress)
+
+    assert progress.received == progress.total == verdict.size > 0
+    progress, now = Progress(stage="verify", total=4 * 10**9), 0.0
+    meter = Meter(progress, lambda: now)
+    meter.describe()
+    progress.received, now = 10**9, 5.0
+    assert meter.describe() == "1.0 GB of 4.0 GB  200.0 MB/s  0:00:15 left"
 
 
 def test_a_terminal_shows_a_bar_and_then_the_summary(tmp_path):

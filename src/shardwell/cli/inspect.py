@@ -36,10 +36,13 @@ def head(args: argparse.Namespace) -> Output:
 
 
 def verify(args: argparse.Namespace) -> Output:
+    from shardwell.cli.progress import showing
     from shardwell.store import integrity
 
     shelf, commit = find_commit(args.ref, args.store)
-    ref, verdict = f"{shelf}@{commit.number}", integrity.verify(shelf, commit)
+    ref = f"{shelf}@{commit.number}"
+    with showing(ref, "verify") as progress:
+        verdict = integrity.verify(shelf, commit, progress)
     damaged = [
         {"file": shelf.files.url(path), "problem": problem} for path, problem in verdict.damaged.items()
     ]

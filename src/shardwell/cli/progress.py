@@ -31,9 +31,14 @@ class Meter:
         self._samples: deque[tuple[float, int]] = deque()
         self._started = clock()
 
+    @property
+    def done(self) -> int | None:
+        """Of the progress's total. None in a stage whose length is unknown."""
+        return {"build": self._progress.done, "verify": self._progress.received}.get(self._progress.stage)
+
     def describe(self) -> str:
-        progress, now = self._progress, self._clock()
-        if progress.stage != "build":
+        progress, now, done = self._progress, self._clock(), self.done
+        if done is None:
             self._samples.clear()
             self._started = now
             return _STAGES.get(progress.stage, progress.stage)
@@ -41,19 +46,20 @@ class Meter:
         while len(self._samples) > 2 and self._samples[0][0] < now - _RATE_WINDOW:
             self._samples.popleft()
         then, received = self._samples[0]
+        in_shards = progress.stage == "build"
         parts = [
-            f"{progress.done:,}/{progress.total:,} shards",
+            f"{done:,}/{progress.total:,} shards" if in_shards else f"{size(done)} of {size(progress.total)}",
             f"{size((progress.received - received) / max(now - then, 0.1))}/s",
         ]
-        if progress.done:
-            left = round((now - self._started) / progress.done * (progress.total - progress.done))
+        if done:
+            left = round((now - self._started) / done * (progress.total - done))
             parts.append(f"{left // 3600}:{left // 60 % 60:02}:{left % 60:02} left")
         return "  ".join(parts)
 
 
 @contextmanager
-def showing() -> Iterator[Progress]:
-    progress = Progress()
+def showing(dataset: str = "", stage: str = "start") -> Iterator[Progress]:
+    progress = Progress(dataset, stage)
     with (_bar if sys.stderr.isatty() else _log)(progress, Meter(progress)):
         yield progress
 
@@ -68,7 +74,8 @@ def _bar(progress: Progress, meter: Meter) -> Iterator[None]:
 
     def render() -> Table:
         grid = Table.grid(padding=(0, 2))
-        bar = ProgressBar(progress.total if progress.stage == "build" else None, progress.done, width=18)
+        done = meter.done
+        bar = ProgressBar(None if done is None else progress.total, done or 0, width=18)
         grid.add_row(Text(one_line(progress.dataset, 36), "bold"), bar, Text(meter.describe()))
         return grid
 

@@ -96,9 +96,8 @@ def damaged_files(
     turn, cursor = _next_to_hash(stored, state.hash_cursor, HASHED_PER_REFRESH if job.is_refresh else 0)
     reported = stored.filter(pc.is_in(stored["path"], ids(state.damaged)))
     to_hash = {*integrity.expected(reported), *integrity.expected(stored.take(pa.array(turn, pa.int64())))}
-    damaged.update(
-        integrity.wrong_hashes(files, (file for file in to_hash if file.path not in damaged), check)
-    )
+    whole = (file for file in to_hash if file.path not in damaged)
+    damaged.update(integrity.wrong_hashes(files, whole, lambda size: check()))
     return damaged, cursor
 
 

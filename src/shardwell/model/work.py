@@ -50,7 +50,7 @@ class Progress:
     dataset: str = ""
     stage: str = "start"
     total: int = 0
-    """Shards to build."""
+    """Shards to build; in the stage "verify", bytes to read."""
     done: int = 0
     received: int = 0
     """Bytes."""

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from shardwell.errors import ShardwellError
 from shardwell.model.commit import Commit
+from shardwell.model.work import Progress
 from shardwell.store import manifest
 from shardwell.store.files import Files
 from shardwell.store.shelf import Shelf
@@ -61,15 +62,16 @@ def wrong_sizes(files: Files, outputs: pa.Table) -> dict[str, str]:
 
 
 def wrong_hashes(
-    files: Files, wanted: Iterable[Expected], check: Callable[[], None] = lambda: None
+    files: Files, wanted: Iterable[Expected], on_read: Callable[[int], None] = lambda size: None
 ) -> dict[str, str]:
+    """`on_read` is called from several threads, and may raise to stop them."""
     stopped = threading.Event()
 
     def fault(file: Expected) -> tuple[str, str | None]:
         digest = hashlib.sha256()
         try:
             for chunk in files.chunks(file.path):
-                check()
+                on_read(len(chunk))
                 if stopped.is_set():
                     break
                 digest.update(chunk)
@@ -85,7 +87,7 @@ def wrong_hashes(
         stopped.set()
 
 
-def verify(shelf: Shelf, commit: Commit) -> Verdict:
+def verify(shelf: Shelf, commit: Commit, progress: Progress) -> Verdict:
     """Hash every file of a revision, and note any damage, so that the next sync need not find it again."""
     documents = documents_of(commit)
     damaged = shelf.commit_faults(commit.number) | wrong_hashes(shelf.files, documents)
@@ -95,15 +97,17 @@ def verify(shelf: Shelf, commit: Commit) -> Verdict:
         table = manifest.load(shelf, None)
     outputs = manifest.outputs(table, *PUBLISHED)
     damaged |= wrong_sizes(shelf.files, outputs)
+    progress.total = manifest.total(outputs["size"])
     for part in _in_parts(outputs):
-        damaged |= wrong_hashes(shelf.files, (file for file in part if file.path not in damaged))
+        whole = (file for file in part if file.path not in damaged)
+        damaged |= wrong_hashes(shelf.files, whole, progress.add_bytes)
     state = shelf.state()
     if damaged or state.damaged:
         checked = {*(file.path for file in documents), *outputs["path"].to_pylist()}
         noted = dict.fromkeys(path for path in state.damaged if path not in checked) | damaged
         with suppress(ShardwellError):  # A store that cannot be written can still be verified.
             shelf.save_state(replace(state, damaged=tuple(noted)))
-    return Verdict(len(documents) + len(outputs), manifest.total(outputs["size"]), damaged)
+    return Verdict(len(documents) + len(outputs), progress.total, damaged)
 
 
 def _in_parts(outputs: pa.Table) -> Iterator[list[Expected]]:
