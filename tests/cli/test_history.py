@@ -108,7 +108,7 @@ def test_report_writes_a_file_here_or_where_it_is_told(history, tmp_path, monkey
     [
         (["info", "thing"], "has no thing"),
         (["info", "things@9"], "Its newest is things/default@2"),
-        (["log", "things@x"], "has no revision 'x'"),
+        (["log", "things@x"], "needs a revision's number"),
         (["diff", "things@1"], "is the first revision"),
         (["report", "things", "-o", "in/a.jsonl/x.html"], "Cannot write"),
         (["report", "things", "-o", "memory://x.html"], "a local file"),

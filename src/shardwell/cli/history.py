@@ -28,7 +28,7 @@ from shardwell.info.wording import (
     unit_of,
 )
 from shardwell.model.text import one_line, plural, size
-from shardwell.reading.refs import find_commit, find_shelf
+from shardwell.reading.refs import find_commit, find_history
 
 _MOST_FEATURES = 14
 _MOST_LINES = 10
@@ -65,13 +65,7 @@ def info(args: argparse.Namespace) -> Output:
 
 def log(args: argparse.Namespace) -> Output:
     """Newest first. With `@n`, from that revision back, even if it has been freed."""
-    name, at, last = args.ref.partition("@")
-    shelf = find_shelf(name, args.store)
-    numbers = shelf.numbers()
-    if at:
-        if not (last.isascii() and last.isdigit() and int(last) in numbers):
-            raise UsageError(f"{shelf} has no revision {last!r}. Its newest is {shelf}@{numbers[-1]}.")
-        numbers = numbers[: numbers.index(int(last)) + 1]
+    shelf, numbers, _ = find_history(args.ref, args.store)
     pinned, entries, rows = shelf.pinned(), [], []
     for commit in map(shelf.commit, reversed(numbers)):
         entry: dict[str, Any] = {"ref": f"{shelf}@{commit.number}"}

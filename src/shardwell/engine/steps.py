@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from shardwell.model.receipt import InputFile, OutputFile, Receipt
 from shardwell.model.steps import Outcome, Step, Steps, Workspace
 from shardwell.model.work import Call, Runner, Site
 from shardwell.store import manifest, receipts
+from shardwell.store.threads import in_threads
 
 if TYPE_CHECKING:
     from shardwell.model.dataset import Input, Shard
@@ -71,8 +71,7 @@ class _Stages:
     def _is_whole(self, receipt: Receipt) -> bool:
         files = self.job.shelf.files
         paths = [file.path for file in receipt.outputs]
-        with ThreadPoolExecutor(16) as pool:
-            sizes = list(map(files.size, paths) if files.is_local else pool.map(files.size, paths))
+        sizes = list(map(files.size, paths) if files.is_local else in_threads(files.size, paths, 16))
         unharmed = not any(path in self.damaged for path in paths)
         return unharmed and sizes == [file.size for file in receipt.outputs]
 

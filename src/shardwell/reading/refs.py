@@ -40,8 +40,8 @@ def find_shelf(text: str, store: Location = None) -> Shelf:
     raise UsageError(f"The store at {location} has no {text}. {hint}")
 
 
-def find_commit(ref: str, store: Location = None) -> tuple[Shelf, Commit]:
-    """The revision that a REF names: without a number, the newest."""
+def find_history(ref: str, store: Location = None) -> tuple[Shelf, list[int], bool]:
+    """The numbers up to the one that a REF names, and whether that is the newest."""
     text, at, number = ref.partition("@")
     if at and not (number.isascii() and number.isdigit()):
         raise UsageError(f"{ref!r} needs a revision's number after the @, as in {text}@1.")
@@ -49,8 +49,15 @@ def find_commit(ref: str, store: Location = None) -> tuple[Shelf, Commit]:
     numbers = shelf.numbers()
     if at and int(number) not in numbers:
         raise UsageError(f"{shelf} has no revision {number}. Its newest is {shelf}@{numbers[-1]}.")
-    commit = shelf.commit(int(number) if at else numbers[-1])
-    if commit.number != numbers[-1] and not shelf.holds(commit):
+    last = int(number) if at else numbers[-1]
+    return shelf, numbers[: numbers.index(last) + 1], last == numbers[-1]
+
+
+def find_commit(ref: str, store: Location = None) -> tuple[Shelf, Commit]:
+    """The revision that a REF names: without a number, the newest."""
+    shelf, numbers, is_newest = find_history(ref, store)
+    commit = shelf.commit(numbers[-1])
+    if not is_newest and not shelf.holds(commit):
         raise UsageError(
             f"`shardwell gc` has freed {shelf}@{commit.number}. `shardwell log {shelf}` shows what is left, "
             "and `shardwell pin` keeps a revision."

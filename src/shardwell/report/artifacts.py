@@ -46,11 +46,9 @@ def _changes(contents: Contents) -> list[str]:
     commit = contents.commit
     if commit.number == 1:
         return ["This is the first revision."]
-    shards = commit.changes
     parts = [
         f"A rollback to revision {commit.rollback_of}." if commit.rollback_of else "",
-        f"Shards since revision {commit.number - 1}: "
-        f"{shards.added:,} added, {shards.changed:,} changed, {shards.removed:,} removed.",
+        f"Shards since revision {commit.number - 1}: {commit.changes}.",
     ]
     if old := previous(contents):
         diff = compare(old, contents)

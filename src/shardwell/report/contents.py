@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
-from shardwell.info.published import published_info
 from shardwell.info.statistics.profile import SplitProfile, profiles
 from shardwell.info.wording import type_name
 from shardwell.model.commit import Commit
@@ -39,6 +38,7 @@ class Contents:
 
 
 def load(shelf: Shelf, commit: Commit) -> Contents:
-    info, schema = published_info(shelf, commit), Revision(shelf, commit).schema
+    revision = Revision(shelf, commit)
+    info, schema = revision.info, revision.schema
     found = profiles(shelf.document(commit, _STATISTICS), schema) if _STATISTICS in commit.documents else {}
     return Contents(shelf, commit, info, schema, {name: found[name] for name in info.splits if name in found})
