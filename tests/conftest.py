@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,10 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("SHARDWELL_", "PREFECT_", "DOLMA_", "HF_TOKEN")) and name != "SHARDWELL_PEERS_PYTHON":
         del os.environ[name]
+
+# Tests that a script runs in the background ignore Ctrl-C, and would hand that down to their programs.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -98,8 +98,6 @@ def started(command, env, logs, **options):
             stdout=out,
             stderr=err,
             start_new_session=True,
-            # Tests that a script runs in the background ignore Ctrl-C, and would hand that down.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             **options,
         )
     program = Program(process, logs)
