@@ -6,12 +6,10 @@ import gc
 gc.disable()
 
 import distributed.nanny  # noqa: F401
-import prefect.task_engine  # noqa: F401
-import prefect_dask.client  # noqa: F401
 
 import shardwell.engine.sync
 import shardwell.flows
-import shardwell.tasks.stages  # noqa: F401
+import shardwell.tasks.submitting  # noqa: F401
 
 # The collector would otherwise walk these million objects again and again.
 gc.freeze()

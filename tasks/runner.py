@@ -16,13 +16,14 @@ from prefect import get_run_logger
 from prefect.client.schemas.objects import TaskRun
 from prefect.states import Crashed
 from prefect.utilities.engine import emit_task_run_state_change_event
-from prefect_dask.task_runners import DaskTaskRunner, PrefectDaskFuture
+from prefect_dask.task_runners import PrefectDaskFuture
 
 from shardwell.errors import ShardwellError, WorkerDied
 from shardwell.model.secrets import redact
 from shardwell.model.work import Call, Progress
 from shardwell.tasks.site import PROGRESS_TOPIC, ClusterSite
 from shardwell.tasks.stages import at_worker, task_of
+from shardwell.tasks.submitting import StageRunner
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ _GONE = "The Dask scheduler is gone. Finished shards are kept: run the command a
 
 
 class DaskRunner:
-    def __init__(self, dask: DaskTaskRunner, progress: Progress, stop: threading.Event) -> None:
+    def __init__(self, dask: StageRunner, progress: Progress, stop: threading.Event) -> None:
         self.progress = progress
         self._dask = dask
         self._id = uuid.uuid4().hex
@@ -89,7 +90,7 @@ class DaskRunner:
                 for call in islice(waiting, max(0, size() - len(running))):
                     self.progress.stage = call.stage
                     parameters = {"label": call.label, "work": partial(at_worker, call.run, self._id)}
-                    future = self._dask.submit(task_of(call.stage), parameters)
+                    future = self._dask.submit_stage(call.stage, parameters)
                     running[future.wrapped_future.key] = call, future
                     future.wrapped_future.add_done_callback(lambda done: finished.put(done.key))
                 if not running:
