@@ -12,7 +12,7 @@ from tests.support.criteo import write_criteo_mirror
 from tests.support.criteo_rules import parquet_examples, stored
 
 SETTINGS = {"threshold": 3, "line_per_sample": 10, "test_size": 0.5, "format": "parquet"}
-FINAL = ["write-labelled", "write-unlabelled", "vocabulary"]
+FINAL = ["vocabulary", "write-labelled", "write-unlabelled"]
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ class StepWorkspace:
             found = _digest(path, xxh3_64 if file.kind == "work" else hashlib.sha256)
         except FileNotFoundError:
             raise IntermediateLost(f"{url} is gone. Run the sync again to rebuild it.") from None
-        if found != file.sha256 and found not in file.path:
+        if not (found in file.path if file.kind == "work" else found == file.sha256):
             self._files.delete([file.path])
             raise IntermediateLost(
                 f"{url} was damaged, and is now removed. Run the sync again to rebuild it."
@@ -69,7 +69,8 @@ class StepWorkspace:
         mark = _digest(source, xxh3_64) if kind == "work" else sha256[:16]
         name = f"{group}/{source.name}" if group else f"{stem}-{mark}{dot}{suffix}"
         path = f"{_FOLDERS[kind]}/{name}"
-        self._files.put(source, path)
+        # For the same reason it is not flushed: one that a power cut tears is built again.
+        self._files.put(source, path, durable=kind != "work")
         return OutputFile(path, size, sha256, kind, split, rows)
 
     def observe(self, split: str, batch: pa.RecordBatch) -> None:

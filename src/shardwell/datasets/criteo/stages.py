@@ -62,7 +62,9 @@ def stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list
     facts["settings"] = dataclasses.asdict(settings)
     publish = partial(write_assets, merged, frequent, ranges, facts)
     assets = Step("vocabulary", "vocabulary", publish, (merged, frequent), ranges | facts)
-    return run([*writes, assets, *_accounts_steps(source, rows, settings)])
+    # First, or it would run alone after the writes, which all end at about the same time.
+    vocabulary, *written = run([assets, *writes, *_accounts_steps(source, rows, settings)])
+    return [*written, vocabulary]
 
 
 def _chunks(source: Receipt, split: str) -> tuple[OutputFile, ...]:
