@@ -47,6 +47,7 @@ def measure(folder: Path) -> dict[str, dict[str, float]]:
         "redpajama": ("redpajama/sample", {"mirror": folder / "redpajama"}),
         "dolma": ("dolma", {"mirror": folder / "dolma"}),
         "criteo": ("criteo", {"mirror": folder / "criteo", "set": {"format": "parquet"}}),
+        "criteo, mindrecord": ("criteo", {"mirror": folder / "criteo"}),
         "numeric csv": (write_table(folder / "numbers", files=1, rows=1_000_000), {}),
         "one-row shards": (write_table(folder / "tiny", files=1_000, rows=1), {}),
     }
@@ -111,10 +112,10 @@ def _stopwatch() -> Iterator[list[float]]:
 
 
 def main() -> None:
-    print(f"{'workload':16}{'sync':>8}{'statistics':>12}{'added':>8}   CPU seconds, {os.cpu_count()} cores")
+    print(f"{'workload':20}{'sync':>8}{'statistics':>12}{'added':>8}   CPU seconds, {os.cpu_count()} cores")
     with tempfile.TemporaryDirectory() as folder:
         for name, found in measure(Path(folder)).items():
-            print(f"{name:16}{found['sync']:8.2f}{found['statistics']:12.3f}{found['added']:8.1%}")
+            print(f"{name:20}{found['sync']:8.2f}{found['statistics']:12.3f}{found['added']:8.1%}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from shardwell.info.arrow_features import schema_proto_of
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.folder import to_json
 from shardwell.info.layout import layout_of
-from shardwell.info.protos import split_statistics
+from shardwell.info.protos import TOP, split_statistics
 from shardwell.info.splits import SplitInfo
 from shardwell.info.statistics.leaves import leaves_of
 from shardwell.info.statistics.profile import SplitProfile, profiles
@@ -50,7 +50,7 @@ def describe(
         redistribution_info={"license": about.license},
     )
     info.download_size = download_size
-    figures = profiles(statistics, schema) if statistics else {}
+    figures = profiles(statistics, schema, TOP) if statistics else {}
     info.update_splits_if_different(
         _split(name, part, figures.get(name)) for name, part in layout.splits.items()
     )

@@ -54,8 +54,8 @@ def hash_one(value: bytes) -> int:
 def hash_each(strings: pa.Array, starts: Array, ends: Array) -> Array:
     """Hashes of long strings, where they lie. The call costs less than the bytes do."""
     data = memoryview(strings.buffers()[2] or b"")
-    pieces = map(data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
-    return np.fromiter(map(xxh3_64_intdigest, pieces), np.uint64, len(starts))
+    spans = zip(starts.tolist(), ends.tolist(), strict=True)
+    return np.array([xxh3_64_intdigest(data[start:end]) for start, end in spans], np.uint64)
 
 
 def offsets_of(strings: pa.Array) -> Array:

@@ -32,15 +32,14 @@ class Distribution:
 
     def quantiles(self, shares: Sequence[float]) -> list[float]:
         """Interpolated as NumPy does."""
-        ranks = np.cumsum(self.weights)
-        found = []
-        for share in shares:
-            rank, part = divmod(share * (self.moments.count - 1), 1)
-            at = np.minimum(np.searchsorted(ranks, [rank, rank + 1], "right"), len(ranks) - 1)
-            low, high = self.points[at].tolist()
-            ends: dict[float, float] = {0: self.moments.minimum, 1: self.moments.maximum}
-            found.append(float(ends.get(share, low if low == high else low * (1 - part) + high * part)))
-        return found
+        ranks, parts = np.divmod(np.multiply(shares, self.moments.count - 1.0), 1)
+        at = self.weights.cumsum().searchsorted([ranks, ranks + 1], "right")
+        lows, highs = self.points.take(at, mode="clip").tolist()
+        ends: dict[float, float] = {0: self.moments.minimum, 1: self.moments.maximum}
+        return [
+            float(ends.get(share, low if low == high else low * (1 - part) + high * part))
+            for share, part, low, high in zip(shares, parts.tolist(), lows, highs, strict=True)
+        ]
 
     def below(self, limits: Array) -> Array:
         """How many values are less than each limit."""
@@ -96,14 +95,14 @@ class SplitProfile:
     features: tuple[Profile, ...]
 
 
-def profiles(blob: bytes, schema: pa.Schema) -> dict[str, SplitProfile]:
-    """The figures of the schema's columns, by split."""
+def profiles(blob: bytes, schema: pa.Schema, top: int | None = None) -> dict[str, SplitProfile]:
+    """The figures of the schema's columns, by split. With `top`, only so many frequent values of each."""
     leaves = list(walk(leaves_of(schema)))
     return {
         name: SplitProfile(
             split.rows,
             tuple(
-                _profile(leaf, split.columns.get((leaf.path, leaf.form)) or FedColumn(leaf))
+                _profile(leaf, split.columns.get((leaf.path, leaf.form)) or FedColumn(leaf), top)
                 for leaf in leaves
             ),
         )
@@ -118,7 +117,7 @@ def spaced(low: float, high: float, buckets: int) -> Array:
     return edges if (edges[1:] > edges[:-1]).all() else np.array([low, high], np.float64)
 
 
-def _profile(leaf: Leaf, column: Column) -> Profile:
+def _profile(leaf: Leaf, column: Column, most: int | None) -> Profile:
     moments, distribution, distinct, undercount = Moments(), None, None, 0
     top: dict[str, int] = {}
     if numbers := column.numbers:
@@ -128,7 +127,7 @@ def _profile(leaf: Leaf, column: Column) -> Profile:
             counted = column.hashes or numbers
             counted.settle()
             distinct, undercount = min(counted.distinct(), moments.count), counted.undercount
-            top = _top(leaf, column, counted, moments)
+            top = _top(leaf, column, counted, moments, most)
     return Profile(
         leaf, column.present, column.missing, column.sizes, moments, distribution, distinct, top, undercount
     )
@@ -148,15 +147,15 @@ def _distribution(numbers: Sketch) -> Distribution | None:
     return Distribution(numbers.moments, points, weights * (numbers.moments.count / weights.sum()), exact)
 
 
-def _top(leaf: Leaf, column: Column, counted: Sketch, moments: Moments) -> dict[str, int]:
+def _top(leaf: Leaf, column: Column, counted: Sketch, moments: Moments, most: int | None) -> dict[str, int]:
     if column.hashes:
         if _is_free_text(leaf, moments):
             return {}
         pairs = zip(counted.values.tolist(), counted.counts.tolist(), strict=True)
         spelled = [(column.spellings[key], count) for key, count in pairs if key in column.spellings]
         spelled.sort(key=lambda pair: (-pair[1], pair[0]))
-        return {value.decode(errors="replace"): count for value, count in spelled}
-    order = np.argsort(-counted.counts, kind="stable")
+        return {value.decode(errors="replace"): count for value, count in spelled[:most]}
+    order = np.argsort(-counted.counts, kind="stable")[:most]
     names = dict(enumerate(("false", "true") if leaf.kind == "bool" else leaf.labels or ()))
     values = counted.values[order]
     texts = [

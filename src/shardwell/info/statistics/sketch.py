@@ -222,8 +222,8 @@ def _sorted(values: Array) -> Array:
 
 
 def _tally(ordered: Array, weight: int) -> tuple[Array, Array]:
-    starts = _run_starts(ordered)
-    return ordered[starts], np.diff(starts, append=len(ordered)) * weight
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    return ordered[edges[:-1]], (edges[1:] - edges[:-1]) * weight
 
 
 def _run_starts(ordered: Array) -> Array:
