@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import inputs, limits, overhead, overlap, scale, throughput
+from benchmarks import arrays, inputs, limits, overhead, overlap, scale, stopping, throughput
 from benchmarks.bench import ROOT, Bench, Row
 from shardwell.cli.output import table
 from shardwell.deployments.schedule import REFRESH_CRON
@@ -23,6 +23,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "plan": overhead.plan,
     "commands": overhead.commands,
     "start": overhead.start,
+    "stopping": stopping.stopping,
+    "arrays": arrays.cached,
     "overlap": overlap.overlap,
     "scale-redpajama": scale.redpajama,
     "scale-dolma": scale.dolma,

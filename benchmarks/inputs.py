@@ -10,14 +10,18 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.bench import ROOT, run
 from shardwell.datasets.redpajama.configs import parse_config
 from shardwell.datasets.redpajama.generated import write_mirror
 from tests.support.criteo import as_text, criteo_rows
 from tests.support.dolma import write_dolma_mirror
+from tests.support.numpyro import write_idx
 
 TOOLS = ROOT.parent / "shared" / "tools"
 REDPAJAMA = "en-head-middle-2023-06"
+NUMPYRO_ROWS = {"mnist": 60_000, "covtype": 581_012}
 _DOLMA_HOST = "https://olmo-data.org"
 
 
@@ -49,6 +53,22 @@ def criteo(inputs: Path, rows: int) -> Path:
                 file.write(as_text(criteo_rows(min(100_000, rows - start), seed=start)))
 
     return _kept(inputs / f"own-criteo-{rows}", write)
+
+
+def numpyro(inputs: Path) -> Path:
+    """MNIST, with a fifth of its pixels set, and covtype, with 10 measurements and two one-hot groups."""
+
+    def write(root: Path) -> None:
+        rng, rows = np.random.default_rng(0), NUMPYRO_ROWS["mnist"]
+        images = rng.integers(1, 256, (rows, 28, 28), np.uint8) * (rng.random((rows, 28, 28)) < 0.2)
+        write_idx(root / "train-images-idx3-ubyte.gz", images)
+        write_idx(root / "train-labels-idx1-ubyte.gz", rng.integers(0, 10, rows, np.uint8))
+        rows = NUMPYRO_ROWS["covtype"]
+        groups = (np.eye(kinds)[rng.integers(0, kinds, rows)] for kinds in (4, 40))
+        data = np.hstack([rng.integers(0, 4_000, (rows, 10)), *groups])
+        np.savez_compressed(root / "covtype.npz", data=data, target=rng.integers(1, 8, rows, np.int32))
+
+    return _kept(inputs / "numpyro", write)
 
 
 def one_row_shards(inputs: Path, shards: int) -> Path:
