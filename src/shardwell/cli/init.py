@@ -16,11 +16,11 @@ from shardwell.cli.output import Output
 from shardwell.datasets.declared import toml_text
 from shardwell.datasets.declared.declaration import Declaration, check_name, to_document
 from shardwell.datasets.declared.draft import Sample, guess
-from shardwell.datasets.declared.files import check_entry, is_glob, is_http
+from shardwell.datasets.declared.files import check_entry, is_glob
 from shardwell.datasets.registry import BUILT_IN
 from shardwell.errors import DataError, UsageError
 from shardwell.model.secrets import redact
-from shardwell.model.settings import absolute
+from shardwell.model.settings import absolute, is_http
 from shardwell.model.text import one_line
 from shardwell.transfer.sample import first_bytes, whole_file
 from shardwell.transfer.upstream import glob_files

@@ -15,12 +15,12 @@ from shardwell.errors import DataError, MissingFile, TransientError
 from shardwell.model.dataset import Shard
 from shardwell.model.receipt import InputFile, Receipt
 from shardwell.model.secrets import redact
+from shardwell.model.settings import is_local
 from shardwell.store import integrity, manifest
 from shardwell.store.shelf import State
 from shardwell.store.threads import in_threads
 from shardwell.transfer import remote
 from shardwell.transfer.fetch import Wanted
-from shardwell.transfer.locate import is_local
 from shardwell.transfer.upstream import Origin
 
 T = TypeVar("T")

@@ -19,11 +19,11 @@ from shardwell.model.dataset import Shard
 from shardwell.model.ledger import Ledger
 from shardwell.model.receipt import InputFile, OutputFile, Receipt
 from shardwell.model.secrets import redact
+from shardwell.model.settings import is_local
 from shardwell.model.work import Site
 from shardwell.store import receipts
 from shardwell.store.outputs import keep_file
 from shardwell.transfer.fetch import Fetch, Wanted
-from shardwell.transfer.locate import is_local
 from shardwell.transfer.retry import Link
 
 

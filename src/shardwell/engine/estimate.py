@@ -13,11 +13,11 @@ from shardwell.engine.audit import ask_upstream
 from shardwell.engine.build import Order
 from shardwell.engine.plan import Plan
 from shardwell.errors import DataError, MissingFile, StoreError, TransientError
+from shardwell.model.settings import is_local
 from shardwell.model.text import size
 from shardwell.store import manifest
 from shardwell.store.shelf import Shelf
 from shardwell.transfer import remote
-from shardwell.transfer.locate import is_local
 from shardwell.transfer.retry import Link
 
 T = TypeVar("T")

@@ -6,6 +6,14 @@ import os
 from urllib.parse import unquote
 
 
+def is_http(url: str) -> bool:
+    return url[:8].lower().startswith(("http://", "https://"))
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url or url.startswith("file://")
+
+
 def absolute(location: str) -> str:
     """A URL as it is, or a path that means the same in any working directory. No slash at the end."""
     if location.startswith("file://"):

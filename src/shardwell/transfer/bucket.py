@@ -11,8 +11,7 @@ from typing import Any
 from shardwell.errors import DataError, MissingFile, ShardwellError, UsageError
 from shardwell.model.receipt import Validators
 from shardwell.model.secrets import redact
-from shardwell.model.settings import absolute
-from shardwell.transfer.locate import is_local
+from shardwell.model.settings import absolute, is_local
 from shardwell.transfer.retry import TryAgain, Unreachable
 from shardwell.transfer.spool import Body, Spool
 

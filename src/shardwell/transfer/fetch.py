@@ -22,13 +22,12 @@ from shardwell.errors import Cancelled, DataError, MissingFile, TransientError
 from shardwell.model.dataset import Pin, Source
 from shardwell.model.receipt import InputFile, Validators
 from shardwell.model.secrets import redact
-from shardwell.model.settings import absolute
+from shardwell.model.settings import absolute, is_local
 from shardwell.model.work import Site
 from shardwell.transfer import bucket, remote
 from shardwell.transfer.checks import check_pin, check_size, hash_file, refuse_impostor
 from shardwell.transfer.claim import Claim, claim, claim_new
 from shardwell.transfer.encodings import undo_encoding
-from shardwell.transfer.locate import is_local
 from shardwell.transfer.retry import Link
 from shardwell.transfer.spool import Spool
 

@@ -8,17 +8,10 @@ from urllib.parse import quote, unquote, urlsplit
 from shardwell.errors import DataError
 from shardwell.model.dataset import Source
 from shardwell.model.secrets import redact
+from shardwell.model.settings import is_http, is_local
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):[:/\\]")
 _REMOTE = {"http", "https", "ftp", "s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "hf"}
-
-
-def is_http(url: str) -> bool:
-    return url[:8].lower().startswith(("http://", "https://"))
-
-
-def is_local(url: str) -> bool:
-    return "://" not in url or url.startswith("file://")
 
 
 def host_of(url: str) -> str:

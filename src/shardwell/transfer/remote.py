@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from shardwell.errors import DataError, HostDown, MissingFile, ShardwellError, TransientError
 from shardwell.model.receipt import Validators
+from shardwell.model.settings import is_http, is_local
 from shardwell.transfer import bucket
-from shardwell.transfer.locate import is_http, is_local
 from shardwell.transfer.retry import Link, persist
 from shardwell.transfer.spool import Spool
 

@@ -10,10 +10,11 @@ from shardwell.errors import CorruptFile, DataError, MissingFile, StoreError, Us
 from shardwell.formats.listing import parse_listing
 from shardwell.model.dataset import Source
 from shardwell.model.secrets import redact
+from shardwell.model.settings import is_http, is_local
 from shardwell.transfer import bucket, remote
 from shardwell.transfer.fetch import Fetch, Wanted
 from shardwell.transfer.local_site import LocalSite
-from shardwell.transfer.locate import check_entry, is_http, is_local, urls_of
+from shardwell.transfer.locate import check_entry, urls_of
 from shardwell.transfer.pins import Pins
 from shardwell.transfer.retry import Link, persist
 

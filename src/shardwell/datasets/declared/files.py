@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from shardwell.errors import DataError, MissingFile, UsageError
 from shardwell.model.dataset import Shard, Source, Upstream
 from shardwell.model.secrets import HIDDEN, redact
-from shardwell.model.settings import absolute
+from shardwell.model.settings import absolute, is_http
 from shardwell.model.text import one_line
 
 # The parts of a signed URL that change each time it is signed: S3, Google, CloudFront and Azure.
@@ -31,10 +31,6 @@ class Listing:
 
 
 Entry = str | Listing
-
-
-def is_http(location: str) -> bool:
-    return location.lower().startswith(("http://", "https://"))
 
 
 def is_glob(location: str) -> bool:
