@@ -153,7 +153,8 @@ class Files:
                 with self._beside(path) as temporary:
                     shutil.move(source, temporary)
                     if durable:
-                        _flush(temporary)
+                        # Terabytes of output would push out of the page cache what is still to be read.
+                        _flush(temporary, forget=True)
                     os.replace(temporary, self.url(path))
             else:
                 self.fs.put_file(str(source), self.url(path))
@@ -263,9 +264,11 @@ def _write(path: Path, data: bytes, durable: bool) -> None:
         _flush(path)
 
 
-def _flush(path: Path) -> None:
+def _flush(path: Path, *, forget: bool = False) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if forget and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     finally:
         os.close(descriptor)
