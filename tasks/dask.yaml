@@ -1,5 +1,11 @@
 # Settings for every Dask process that runs Shardwell's tasks: the local cluster, and the image in /etc/dask.
 distributed:
+  # By default every process checks on itself fifty times a second, which takes a tenth of a core in all.
+  admin:
+    tick:
+      interval: 500ms
+    system-monitor:
+      interval: 5s
   scheduler:
     # A call whose worker dies is tried again alone, so that only the guilty one fails.
     allowed-failures: 1
