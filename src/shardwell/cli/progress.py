@@ -72,14 +72,18 @@ def _bar(progress: Progress, meter: Meter) -> Iterator[None]:
     from rich.table import Table
     from rich.text import Text
 
+    console = Console(stderr=True)
+
     def render() -> Table:
+        name, text, done = one_line(progress.dataset, 36), meter.describe(), meter.done
+        # In a narrow terminal the bar gives way, so that all stays on one line.
+        width = min(max(console.width - len(name) - len(text) - 4, 4), 18)
+        bar = ProgressBar(None if done is None else progress.total, done or 0, width=width)
         grid = Table.grid(padding=(0, 2))
-        done = meter.done
-        bar = ProgressBar(None if done is None else progress.total, done or 0, width=18)
-        grid.add_row(Text(one_line(progress.dataset, 36), "bold"), bar, Text(meter.describe()))
+        grid.add_row(Text(name, "bold"), bar, Text(text))
         return grid
 
-    with Live(console=Console(stderr=True), get_renderable=render, transient=True, redirect_stdout=False):
+    with Live(console=console, get_renderable=render, transient=True, redirect_stdout=False):
         yield
 
 
