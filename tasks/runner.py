@@ -7,20 +7,19 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from distributed import KilledWorker
 from prefect import get_run_logger
-from prefect.client.schemas.objects import TaskRun
-from prefect.states import Crashed
-from prefect.utilities.engine import emit_task_run_state_change_event
 from prefect_dask.task_runners import PrefectDaskFuture
 
 from shardwell.errors import ShardwellError, WorkerDied
 from shardwell.model.secrets import redact
 from shardwell.model.work import Call, Progress
+from shardwell.tasks.endings import Endings
 from shardwell.tasks.site import PROGRESS_TOPIC, ClusterSite
 from shardwell.tasks.stages import at_worker, task_of
 from shardwell.tasks.submitting import StageRunner
@@ -38,6 +37,7 @@ class DaskRunner:
         self._dask = dask
         self._id = uuid.uuid4().hex
         self._site = ClusterSite(dask.client, stop.is_set, progress.add_bytes)
+        self._endings = Endings()
         self._threads = 0
         self._counted = 0.0
         self._manned = time.monotonic()
@@ -47,14 +47,8 @@ class DaskRunner:
     def slots(self) -> int:
         """Counted again every few seconds, since workers come and go."""
         if time.monotonic() - self._counted > _RECOUNT_EVERY:
-            try:
-                self._threads = sum(self._dask.client.nthreads().values())
-            except Exception:
-                raise ShardwellError(_GONE) from None
-            self._counted = time.monotonic()
-            if self._threads:
-                self._manned = self._counted
-            elif self._counted - self._manned > WAIT_FOR_WORKERS:
+            self._count_workers()
+            if self._counted - self._manned > WAIT_FOR_WORKERS:
                 raise ShardwellError(
                     f"The Dask cluster has had no worker for {WAIT_FOR_WORKERS} s. Start one."
                 )
@@ -77,6 +71,18 @@ class DaskRunner:
                 yield call, result
         # Dask blames every call that a dead worker had. Alone on the cluster, only the guilty one dies again.
         yield from self._in_window(suspects, lambda: 1)
+        with suppress(ShardwellError):  # All results are in, so the cluster may go.
+            self._count_workers()
+
+    def _count_workers(self) -> None:
+        try:
+            threads = self._dask.client.nthreads()
+        except Exception:
+            raise ShardwellError(_GONE) from None
+        self._endings.compare(threads)
+        self._threads, self._counted = sum(threads.values()), time.monotonic()
+        if self._threads:
+            self._manned = self._counted
 
     def _in_window(
         self, calls: Iterable[Call[T]], size: Callable[[], int]
@@ -100,7 +106,9 @@ class DaskRunner:
                 except queue.Empty:
                     self.slots  # noqa: B018 - raises when the cluster is gone
                     continue
-                yield call, _outcome(call, future)
+                outcome = _outcome(call, future)
+                self._endings.note(call, future.task_run_id, outcome)
+                yield call, outcome
         finally:
             for _, future in running.values():
                 future.wrapped_future.release()
@@ -122,15 +130,8 @@ def _outcome(call: Call[T], future: PrefectDaskFuture[T]) -> T | ShardwellError:
     except KilledWorker:
         message = "Its worker died every time it ran. It may need more memory than a worker has."
         get_run_logger().error("%s: %s", call.label, message)
-        _report_crash(call, future.task_run_id, message)
         return WorkerDied(message)
     except Exception as error:
         return ShardwellError(redact(f"{type(error).__name__}: {error}"))
     finally:
         future.wrapped_future.release()
-
-
-def _report_crash(call: Call[T], run_id: uuid.UUID, message: str) -> None:
-    """Its own process no longer can. As an event, since the server may not even have heard of its start."""
-    run = TaskRun(id=run_id, name=call.label, task_key=task_of(call.stage).task_key, dynamic_key=str(run_id))
-    emit_task_run_state_change_event(run, None, Crashed(message=message))

@@ -119,3 +119,15 @@ def test_a_shard_that_always_kills_its_worker_is_named_and_the_others_are_kept(a
     wait_for(lambda: {task["state_type"] for task in api.tasks(run)} <= {"COMPLETED", "FAILED", "CRASHED"})
     wait_for(lambda: api.task_states(run).get("1.jsonl") == "CRASHED")
     assert not all(psutil.pid_exists(pid) for pid in before)
+
+
+def test_a_finished_task_does_not_stay_running_when_its_worker_dies_before_saying_so(api, dask, mirror):
+    mirror.mkdir()
+    for word in ("mute", "wait"):
+        (mirror / word).write_text(json.dumps({"text": word}))
+    (mirror / "listing.txt").write_text("mute\nwait")
+
+    assert shardwell.sync("deadly", mirror=mirror).shards.built == 2
+
+    run = api.last_run()
+    wait_for(lambda: api.task_states(run).items() >= {("mute", "COMPLETED"), ("wait", "COMPLETED")}, 60)

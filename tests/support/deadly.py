@@ -1,8 +1,16 @@
-"""A dataset for a plugin, whose shard kills the process that reads it if it begins with "kill"."""
+"""A dataset for a plugin, whose shards do to their worker what their text says.
+
+kill    kills it at once, every time
+mute    is built, but the first worker to read it sends no more events, and dies a moment later
+wait    is built once that worker is dead
+"""
 
 import os
 import signal
+import threading
+import time
 
+import psutil
 import pyarrow as pa
 
 from shardwell.datasets import Dataset, Shard, Source, read_jsonl
@@ -11,8 +19,18 @@ _SCHEMA = pa.schema([("text", pa.string())])
 
 
 def _read(shard, files, ledger):
-    if files["rows"].path().read_bytes().startswith(b"kill"):
+    path = files["rows"].path()
+    text, muted = path.read_text(), path.with_name("muted")
+    if text.startswith("kill"):
         os.kill(os.getpid(), signal.SIGKILL)
+    if '"mute"' in text and not muted.is_symlink():
+        import prefect.task_engine
+
+        prefect.task_engine.emit_task_run_state_change_event = lambda **_: None
+        muted.symlink_to(str(os.getpid()))
+        threading.Timer(2, os.kill, (os.getpid(), signal.SIGKILL)).start()
+    while '"wait"' in text and (not muted.is_symlink() or psutil.pid_exists(int(os.readlink(muted)))):
+        time.sleep(0.05)
     return read_jsonl(files["rows"], _SCHEMA, ledger)
 
 
