@@ -35,10 +35,10 @@ def test_two_flows_share_one_limit(platform, api, host, tmp_path):
     options = {"mirror": host.url, "max_connections": 2, "limit": 2}
     with ThreadPoolExecutor() as pool:
         first = pool.submit(shardwell.sync, "redpajama/sample", store=tmp_path / "first", **options)
-        host.wait_for(lambda: len(host.gets("*.gz")) == 2)
-        before = len(host.requests)
-        second = api.trigger("redpajama-sync", store=str(tmp_path / "second"), **options)
         try:
+            host.wait_for(lambda: len(host.gets("*.gz")) == 2)
+            before = len(host.requests)
+            second = api.trigger("redpajama-sync", store=str(tmp_path / "second"), **options)
             wait_for(lambda: api.task_states(second).get("plan") == "RUNNING")
             time.sleep(1)
             assert len(host.requests) == before

@@ -114,7 +114,9 @@ def press_ctrl_c(program):
 class Api:
     def __init__(self, url, auth=None):
         self.url = url
-        self._client = httpx.Client(base_url=url, auth=auth, timeout=60, trust_env=False)
+        # After a 503 the server drops the connection without saying so, which would reset the next request.
+        once = httpx.Limits(max_keepalive_connections=0)
+        self._client = httpx.Client(base_url=url, auth=auth, timeout=60, trust_env=False, limits=once)
 
     def ask(self, path, body=None):
         """A GET, or with a body a POST."""

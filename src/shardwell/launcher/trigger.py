@@ -17,7 +17,9 @@ def run_deployment(
 ) -> dict[str, Any]:
     """The flow run, once it has completed. `deployment` is `flow/name`."""
     deadline = time.monotonic() + timeout
-    with httpx.Client(base_url=api, timeout=30, trust_env=False) as client:
+    # After a 503 the server drops the connection without saying so, which would reset the next request.
+    once = httpx.Limits(max_keepalive_connections=0)
+    with httpx.Client(base_url=api, timeout=30, trust_env=False, limits=once) as client:
 
         def ask(method: str, path: str, body: object = None) -> dict[str, Any]:
             # SQLite answers 503 when it is busy.
