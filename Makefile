@@ -42,7 +42,7 @@ $(UV):
 	@touch $@
 
 .venv/.development: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
-	$(INSTALL) --editable '.[mindrecord,s3]' --group dev
+	$(INSTALL) --editable '.[all]' --group dev
 	@touch $@ .venv/.runtime
 
 # The original loading scripts run only on an old `datasets`, so the peers live apart.

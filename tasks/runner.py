@@ -19,7 +19,7 @@ from prefect_dask.task_runners import PrefectDaskFuture
 from shardwell.errors import ShardwellError, WorkerDied
 from shardwell.model.secrets import redact
 from shardwell.model.work import Call, Progress
-from shardwell.tasks.endings import Endings
+from shardwell.tasks.outcomes import TaskOutcomes
 from shardwell.tasks.site import PROGRESS_TOPIC, ClusterSite
 from shardwell.tasks.stages import at_worker, task_of
 from shardwell.tasks.submitting import StageRunner
@@ -37,7 +37,7 @@ class DaskRunner:
         self._dask = dask
         self._id = uuid.uuid4().hex
         self._site = ClusterSite(dask.client, stop.is_set, progress.add_bytes)
-        self._endings = Endings()
+        self._outcomes = TaskOutcomes()
         self._threads = 0
         self._counted = 0.0
         self._manned = time.monotonic()
@@ -79,7 +79,7 @@ class DaskRunner:
             threads = self._dask.client.nthreads()
         except Exception:
             raise ShardwellError(_GONE) from None
-        self._endings.compare(threads)
+        self._outcomes.compare(threads)
         self._threads, self._counted = sum(threads.values()), time.monotonic()
         if self._threads:
             self._manned = self._counted
@@ -107,7 +107,7 @@ class DaskRunner:
                     self.slots  # noqa: B018 - raises when the cluster is gone
                     continue
                 outcome = _outcome(call, future)
-                self._endings.note(call, future.task_run_id, outcome)
+                self._outcomes.note(call, future.task_run_id, outcome)
                 yield call, outcome
         finally:
             for _, future in running.values():

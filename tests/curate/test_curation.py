@@ -4,10 +4,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from shardwell.curate.curation import compile_recipe
+from shardwell.curate.curation import compile_curation
 from shardwell.curate.naming import derived_name
 from shardwell.errors import DataError, UsageError
-from shardwell.model.commit import Recipe
+from shardwell.model.commit import Definition
 from shardwell.model.dataset import Dataset, Dedup, Filter
 from shardwell.model.ledger import Ledger
 from shardwell.store.shelf import NAME
@@ -36,12 +36,12 @@ DATASET = Dataset(
 
 
 def recipe(**parts):
-    return Recipe(name="web", base="sample", **parts)
+    return Definition(name="web", base="sample", **parts)
 
 
 def test_a_dropped_row_counts_once_and_first_as_a_duplicate():
     wanted = recipe(filters=("strict", "long"), where="words<60", dedup=True, columns=("score", "id"))
-    curation, ledger = compile_recipe(DATASET, wanted), Ledger()
+    curation, ledger = compile_curation(DATASET, wanted), Ledger()
     batch = curation.apply(ROWS, ledger)
     assert batch.to_pylist() == [{"score": 0.9, "id": 4}]
     assert batch.schema == curation.schema
@@ -52,7 +52,7 @@ def test_a_dropped_row_counts_once_and_first_as_a_duplicate():
 
 
 def test_the_empty_recipe_changes_nothing():
-    curation = compile_recipe(DATASET, recipe())
+    curation = compile_curation(DATASET, recipe())
     assert (curation.changes_rows, curation.rules, curation.warnings) == (False, (), ())
     assert curation.apply(ROWS, Ledger()) is ROWS
 
@@ -60,7 +60,7 @@ def test_the_empty_recipe_changes_nothing():
 def test_dedup_fails_where_duplicates_are_unknown():
     rows = ROWS.set_column(3, "copy", pa.nulls(6, pa.bool_()))
     with pytest.raises(DataError, match="no list of duplicates"):
-        compile_recipe(DATASET, recipe(dedup=True)).apply(rows, Ledger())
+        compile_curation(DATASET, recipe(dedup=True)).apply(rows, Ledger())
 
 
 @pytest.mark.parametrize(
@@ -77,12 +77,12 @@ def test_dedup_fails_where_duplicates_are_unknown():
 )
 def test_a_recipe_that_cannot_apply_is_refused(changes, parts, message):
     with pytest.raises(UsageError, match=message):
-        compile_recipe(replace(DATASET, **changes), recipe(**parts))
+        compile_curation(replace(DATASET, **changes), recipe(**parts))
 
 
 def test_long_rules_get_short_and_distinct_names():
     numbers = ", ".join(map(str, range(100, 900)))
-    rules = compile_recipe(DATASET, recipe(where=f"id in ({numbers}, 98) and id in ({numbers}, 99)")).rules
+    rules = compile_curation(DATASET, recipe(where=f"id in ({numbers}, 98) and id in ({numbers}, 99)")).rules
     assert len(rules) == 2
     assert max(map(len, rules)) < 150
 
@@ -121,7 +121,7 @@ SPELLINGS = [
 
 @pytest.mark.parametrize(
     "key",
-    [derived_name, lambda each: json.dumps(compile_recipe(DATASET, each).identity)],
+    [derived_name, lambda each: json.dumps(compile_curation(DATASET, each).identity)],
     ids=["name", "identity"],
 )
 def test_equal_recipes_are_one_config_and_others_are_not(key):

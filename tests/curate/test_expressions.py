@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardwell.curate.curation import compile_recipe
+from shardwell.curate.curation import compile_curation
 from shardwell.curate.parser import MAX_LENGTH, parse
 from shardwell.curate.syntax import spell
 from shardwell.errors import DataError, UsageError
-from shardwell.model.commit import Recipe
+from shardwell.model.commit import Definition
 from shardwell.model.dataset import Dataset
 from shardwell.model.ledger import Ledger
 
@@ -43,7 +43,7 @@ ROWS = pa.record_batch(
 
 def kept(where, rows=ROWS):
     dataset = Dataset(name="rows", schema=rows.schema, list_shards=None, sources=None)
-    curation = compile_recipe(dataset, Recipe(name="rows", base="default", where=where))
+    curation = compile_curation(dataset, Definition(name="rows", base="default", where=where))
     return curation.apply(rows, Ledger())["row"].to_pylist()
 
 

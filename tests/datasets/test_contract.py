@@ -78,7 +78,7 @@ def synced(request, tmp_path_factory):
 
 
 def declaration(synced):
-    return dataset_of(find_commit(synced.result.ref, synced.options["store"])[1].tracking.recipe)
+    return dataset_of(find_commit(synced.result.ref, synced.options["store"])[1].tracking.definition)
 
 
 def test_every_file_has_the_declared_schema(synced):

@@ -6,7 +6,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwell.model.commit import Commit, DataFile, Recipe, Tracking
+from shardwell.model.commit import Commit, DataFile, Definition, Tracking
 from shardwell.model.receipt import Rows
 from shardwell.reading.revision import Revision
 from shardwell.store.shelf import Shelf
@@ -34,7 +34,7 @@ def numbered_revision(store, sizes, group_rows=7, first=0):
         shards=len(files),
         size=sum(file.size for file in files),
         rows=Rows(sum(sizes), sum(sizes)),
-        tracking=Tracking(recipe=Recipe(name="numbers", base="default")),
+        tracking=Tracking(definition=Definition(name="numbers", base="default")),
     )
     shelf.files.write(f"{commit.directory}/files.json", msgspec.json.encode(files), durable=False)
     shelf.files.write(f"{commit.directory}/schema.arrow", SCHEMA.serialize().to_pybytes(), durable=False)

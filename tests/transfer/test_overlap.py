@@ -8,9 +8,9 @@ import pytest
 
 from shardwell.errors import Cancelled, DataError, TransientError
 from shardwell.model.dataset import Pin, Source
-from shardwell.transfer.fetch import Fetch, Wanted
+from shardwell.transfer.fetch import Fetch, FileRequest
 from shardwell.transfer.local_site import LocalSite
-from shardwell.transfer.retry import Link
+from shardwell.transfer.retry import HostAccess
 from tests.support.corpus import stored_rows, sync
 from tests.support.host import stall
 
@@ -19,7 +19,7 @@ A = "web/a.json.gz"
 
 @contextmanager
 def fetching(url, folder, pin=None, site=None):
-    fetch = Fetch(Wanted("data", Source(A), (url,), pin), folder, Link(site or LocalSite()))
+    fetch = Fetch(FileRequest("data", Source(A), (url,), pin), folder, HostAccess(site or LocalSite()))
     try:
         yield fetch
     finally:

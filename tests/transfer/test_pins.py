@@ -6,7 +6,7 @@ import shardwell
 from shardwell.errors import DataError
 from shardwell.model.dataset import Pin, Source
 from shardwell.transfer.pins import parse_pins
-from shardwell.transfer.upstream import Origin
+from shardwell.transfer.upstream import UpstreamHosts
 from tests.support.corpus import failure, stored_rows, sync
 
 A, B = "web/a.json.gz", "web/b.json.gz"
@@ -73,8 +73,8 @@ def test_a_file_without_a_pin_is_reported(corpus):
 def test_a_built_in_pin_holds_for_upstream_and_not_for_a_mirror(corpus, host, pin):
     source = Source(A, (f"{host.url}/{A}",), pin=pin)
     with pytest.raises(DataError, match="differs from its pin"):
-        Origin().read(source)
-    assert Origin(host.url).read(source)[1] == corpus.bytes(A)
+        UpstreamHosts().read(source)
+    assert UpstreamHosts(host.url).read(source)[1] == corpus.bytes(A)
 
 
 @pytest.mark.parametrize(

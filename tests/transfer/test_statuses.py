@@ -11,7 +11,7 @@ from shardwell.datasets.redpajama.generated import write_mirror
 from shardwell.errors import DataError, MissingFile
 from shardwell.model.dataset import Source
 from shardwell.transfer import retry
-from shardwell.transfer.upstream import Origin
+from shardwell.transfer.upstream import UpstreamHosts
 from tests.support.corpus import downloads_in, failure, stored_rows, sync, write_corpus
 from tests.support.host import hang_up, redirect, serving, status
 
@@ -90,13 +90,13 @@ def test_an_optional_file_may_be_missing_but_not_refused(tmp_path):
 def test_the_next_url_is_tried(corpus, host, dead, first):
     host.always("old/*", first)
     urls = (f"{dead}/{A}", f"{host.url}/old/{A}", f"{host.url}/{A}")
-    assert Origin().read(Source(A, urls)) == (urls[2], corpus.bytes(A))
+    assert UpstreamHosts().read(Source(A, urls)) == (urls[2], corpus.bytes(A))
 
 
 def test_a_file_is_missing_only_when_every_url_says_so(host):
     host.always("locked", status(403))
     with pytest.raises(DataError, match=r"404.*403") as caught:
-        Origin().read(Source("x", (f"{host.url}/gone", f"{host.url}/locked")))
+        UpstreamHosts().read(Source("x", (f"{host.url}/gone", f"{host.url}/locked")))
     assert not isinstance(caught.value, MissingFile)
 
 

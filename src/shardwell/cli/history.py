@@ -18,11 +18,11 @@ from shardwell.info.features import flattened
 from shardwell.info.figures import Figures, figures_of
 from shardwell.info.published import published_info
 from shardwell.info.wording import (
+    definition_flags,
     facts,
     number,
     percent,
     published,
-    recipe_flags,
     stored_size,
     type_name,
     unit_of,
@@ -46,7 +46,7 @@ def info(args: argparse.Namespace) -> Output:
         "shards": f"{commit.shards:,}"
         + (f", and {len(commit.failures):,} failed" if commit.failures else ""),
         "size": stored_size(found, commit),
-        "recipe": " ".join(recipe_flags(commit.tracking.recipe)),
+        "recipe": " ".join(definition_flags(commit.tracking.definition)),
         "supervised": " → ".join(found.supervised_keys or ()),
         "homepage": found.homepage,
         "license": one_line(found.redistribution_info.license, 96),

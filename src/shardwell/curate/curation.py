@@ -15,7 +15,7 @@ from shardwell.curate.naming import short_hash
 from shardwell.curate.parser import parse
 from shardwell.curate.syntax import Mistake, conjuncts, spell
 from shardwell.errors import DataError, UsageError
-from shardwell.model.commit import Recipe
+from shardwell.model.commit import Definition
 from shardwell.model.dataset import Dataset, Filter
 from shardwell.model.ledger import Ledger
 from shardwell.model.text import one_line, plural
@@ -67,22 +67,24 @@ class Curation:
         return chosen.filter(keep) if keep.false_count else chosen
 
 
-def compile_recipe(dataset: Dataset, recipe: Recipe) -> Curation:
+def compile_curation(dataset: Dataset, definition: Definition) -> Curation:
     """Raises `UsageError` for a recipe that cannot apply. It needs no data to tell."""
-    if dataset.steps and (recipe.filters or recipe.where is not None or recipe.dedup or recipe.columns):
+    if dataset.steps and (
+        definition.filters or definition.where is not None or definition.dedup or definition.columns
+    ):
         raise UsageError(
             f"The rows of {dataset.name} depend on all of its shards, so --filter, --where, --dedup and "
             "--columns do not apply to it."
         )
-    if recipe.dedup and not dataset.dedup:
+    if definition.dedup and not dataset.dedup:
         raise UsageError(
             f"{dataset.name}/{dataset.config} marks no duplicates, so --dedup does not apply to it."
         )
-    dedup = dataset.dedup if recipe.dedup else None
+    dedup = dataset.dedup if definition.dedup else None
     rules: dict[str, tuple[str, Condition]] = {}
-    for label, text, holds in _rules(dataset, recipe):
+    for label, text, holds in _rules(dataset, definition):
         rules.setdefault(text, (label, holds))
-    columns = list(dict.fromkeys(recipe.columns))
+    columns = list(dict.fromkeys(definition.columns))
     identity = {
         "rules": [[label, text] for text, (label, _) in rules.items()],
         "dedup": dedup and dedup.column,
@@ -97,10 +99,12 @@ def compile_recipe(dataset: Dataset, recipe: Recipe) -> Curation:
     )
 
 
-def _rules(dataset: Dataset, recipe: Recipe) -> Iterator[tuple[str, str, Condition]]:
+def _rules(dataset: Dataset, definition: Definition) -> Iterator[tuple[str, str, Condition]]:
     """Each rule's filter, spelling and test: the sorted filters first, then the parts of `--where`."""
-    texts = [(name, rule) for name in sorted(set(recipe.filters)) for rule in _filter(dataset, name).rules]
-    for name, text in texts + ([] if recipe.where is None else [("", recipe.where)]):
+    texts = [
+        (name, rule) for name in sorted(set(definition.filters)) for rule in _filter(dataset, name).rules
+    ]
+    for name, text in texts + ([] if definition.where is None else [("", definition.where)]):
         origin = f"--filter {name}" if name else "--where"
         tree = parse(text, origin)
         try:

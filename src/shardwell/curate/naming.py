@@ -7,18 +7,20 @@ import json
 
 from shardwell.curate.parser import parse
 from shardwell.curate.syntax import conjuncts, spell
-from shardwell.model.commit import Recipe
+from shardwell.model.commit import Definition
 
 
-def derived_name(recipe: Recipe) -> str:
+def derived_name(definition: Definition) -> str:
     """The base, the sorted filters, `dedup`, then one hash for any expression, columns and settings."""
     details = {
-        "where": [] if recipe.where is None else [spell(part) for part in conjuncts(parse(recipe.where))],
-        "columns": list(dict.fromkeys(recipe.columns)),
-        "settings": recipe.settings,
+        "where": []
+        if definition.where is None
+        else [spell(part) for part in conjuncts(parse(definition.where))],
+        "columns": list(dict.fromkeys(definition.columns)),
+        "settings": definition.settings,
     }
-    parts = [recipe.base, *sorted(set(recipe.filters))]
-    if recipe.dedup:
+    parts = [definition.base, *sorted(set(definition.filters))]
+    if definition.dedup:
         parts.append("dedup")
     if given := {key: value for key, value in details.items() if value}:
         parts.append(short_hash(json.dumps(given, sort_keys=True)))

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from shardwell.datasets import registry
 
 if TYPE_CHECKING:
-    from shardwell.model.commit import Recipe
+    from shardwell.model.commit import Definition
     from shardwell.model.dataset import Dataset
 
 
-def dataset_of(recipe: Recipe) -> Dataset:
-    if recipe.declaration is None:
-        return registry.load(recipe.name, recipe.base, recipe.settings)
+def dataset_of(definition: Definition) -> Dataset:
+    if definition.declaration is None:
+        return registry.load(definition.name, definition.base, definition.settings)
     from shardwell.datasets.declared import declared
 
-    return declared(recipe.declaration, recipe.base, recipe.settings)
+    return declared(definition.declaration, definition.base, definition.settings)

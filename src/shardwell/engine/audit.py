@@ -20,8 +20,8 @@ from shardwell.store import integrity, manifest
 from shardwell.store.shelf import State
 from shardwell.store.threads import in_threads
 from shardwell.transfer import remote
-from shardwell.transfer.fetch import Wanted
-from shardwell.transfer.upstream import Origin
+from shardwell.transfer.fetch import FileRequest
+from shardwell.transfer.upstream import UpstreamHosts
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,8 +36,8 @@ class Finding(Enum):
     """Upstream no longer has the file, or will not say."""
 
 
-def wanted_for(job: Job, origin: Origin, shard: Shard) -> tuple[Wanted, ...]:
-    return tuple(origin.wanted(role, source) for role, source in job.dataset.sources(shard).items())
+def wanted_for(job: Job, hosts: UpstreamHosts, shard: Shard) -> tuple[FileRequest, ...]:
+    return tuple(hosts.wanted(role, source) for role, source in job.dataset.sources(shard).items())
 
 
 def in_rotation(items: Sequence[T], cursor: int, count: int) -> tuple[list[T], int]:
@@ -47,32 +47,32 @@ def in_rotation(items: Sequence[T], cursor: int, count: int) -> tuple[list[T], i
     return [items[(cursor + step) % len(items)] for step in range(count)], (cursor + count) % len(items)
 
 
-def ask_upstream(origin: Origin, ask: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def ask_upstream(hosts: UpstreamHosts, ask: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """As many at once as a host allows."""
-    if origin.mirror and is_local(origin.mirror):
+    if hosts.mirror and is_local(hosts.mirror):
         return [ask(item) for item in items]
-    return list(in_threads(ask, items, min(origin.link.max_connections, 32)))
+    return list(in_threads(ask, items, min(hosts.access.max_connections, 32)))
 
 
-def audit(receipt: Receipt, wanted: Sequence[Wanted], origin: Origin) -> Finding:
+def audit(receipt: Receipt, wanted: Sequence[FileRequest], hosts: UpstreamHosts) -> Finding:
     files = {file.role: file for file in receipt.inputs}
     if files.keys() != {one.role for one in wanted}:
         return Finding.DIFFERS
     for one in wanted:
-        if (finding := _audit_file(files[one.role], one, origin)) is not Finding.SAME:
+        if (finding := _audit_file(files[one.role], one, hosts)) is not Finding.SAME:
             return finding
     return Finding.SAME
 
 
-def has_same_source(receipt: Receipt, wanted: Sequence[Wanted]) -> bool:
+def has_same_source(receipt: Receipt, wanted: Sequence[FileRequest]) -> bool:
     """Whether the receipt was made from these files, as far as that shows without asking upstream."""
     files = {file.role: file for file in receipt.inputs}
     return all(one.role in files and _is_vouched_for(files[one.role], one) for one in wanted)
 
 
-def breaking_pins(table: pa.Table, job: Job, origin: Origin, listed: dict[str, Shard]) -> set[str]:
+def breaking_pins(table: pa.Table, job: Job, hosts: UpstreamHosts, listed: dict[str, Shard]) -> set[str]:
     """The shards with an input that differs from its pin. No rotation: this costs no request."""
-    if not origin.pins.entries:
+    if not hosts.pins.entries:
         return set()
     inputs = manifest.files(table, "inputs")
     broken = set()
@@ -80,7 +80,7 @@ def breaking_pins(table: pa.Table, job: Job, origin: Origin, listed: dict[str, S
         *(inputs[name].to_pylist() for name in ("shard", "role", "sha256")), strict=True
     ):
         source = job.dataset.sources(listed[shard]).get(role) if shard in listed else None
-        pin = source and origin.pins.find(source, origin.mirror)
+        pin = source and hosts.pins.find(source, hosts.mirror)
         if pin and pin.sha256 not in (None, sha256):
             broken.add(shard)
     return broken
@@ -121,14 +121,14 @@ def _next_to_hash(stored: pa.Table, cursor: int, budget: int) -> tuple[list[int]
     return turn, turn[-1] + 1 if turn else cursor
 
 
-def _audit_file(file: InputFile, wanted: Wanted, origin: Origin) -> Finding:
+def _audit_file(file: InputFile, wanted: FileRequest, hosts: UpstreamHosts) -> Finding:
     if not _is_vouched_for(file, wanted):
         return Finding.DIFFERS
     if wanted.pin and wanted.pin.sha256:
         return Finding.SAME
     url = next(url for url in wanted.urls if redact(url) == file.url)
     try:
-        now = remote.probe(url, origin.link)
+        now = remote.probe(url, hosts.access)
     except MissingFile:
         return Finding.SAME if file.sha256 is None else Finding.UNKNOWN
     except (DataError, TransientError):
@@ -136,7 +136,7 @@ def _audit_file(file: InputFile, wanted: Wanted, origin: Origin) -> Finding:
     return Finding.DIFFERS if file.sha256 is None or now.contradicts(file.validators) else Finding.SAME
 
 
-def _is_vouched_for(file: InputFile, wanted: Wanted) -> bool:
+def _is_vouched_for(file: InputFile, wanted: FileRequest) -> bool:
     if wanted.pin and wanted.pin.sha256:
         return wanted.pin.sha256 == file.sha256
     return file.url in wanted.urls or file.url in map(redact, wanted.urls)

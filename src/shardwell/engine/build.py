@@ -23,14 +23,14 @@ from shardwell.model.settings import is_local
 from shardwell.model.work import Site
 from shardwell.store import receipts
 from shardwell.store.outputs import keep_file
-from shardwell.transfer.fetch import Fetch, Wanted
-from shardwell.transfer.retry import Link
+from shardwell.transfer.fetch import Fetch, FileRequest
+from shardwell.transfer.retry import HostAccess
 
 
 @dataclass(frozen=True)
 class Order:
     shard: Shard
-    wanted: tuple[Wanted, ...]
+    wanted: tuple[FileRequest, ...]
     previous: Receipt | None = None
     """Stands if the files turn out to have the same bytes."""
     base: Receipt | None = None
@@ -84,8 +84,8 @@ def _from_upstream(job: Job, order: Order, site: Site) -> Built:
 
 
 def _fetch_and_build(job: Job, order: Order, site: Site) -> Built:
-    link, downloads = Link(site, job.options.max_connections), downloads_folder(job.shelf)
-    files = {wanted.role: Fetch(wanted, downloads, link) for wanted in order.wanted}
+    access, downloads = HostAccess(site, job.options.max_connections), downloads_folder(job.shelf)
+    files = {wanted.role: Fetch(wanted, downloads, access) for wanted in order.wanted}
     keep_downloads = True  # Unless the shard is done with, so that the next try resumes them.
     try:
         with disk_errors(job.shelf):
@@ -157,7 +157,7 @@ def _receipt(
     rows = ledger.rows(sum(file.rows for file in outputs))
     if not rows.balanced:
         raise DataError(
-            f"Its rows do not add up, which is a fault in the parser of {job.recipe.name}: {rows}."
+            f"Its rows do not add up, which is a fault in the parser of {job.definition.name}: {rows}."
         )
     return Receipt(
         shard=shard.id,

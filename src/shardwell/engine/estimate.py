@@ -18,7 +18,7 @@ from shardwell.model.text import size
 from shardwell.store import manifest
 from shardwell.store.shelf import Shelf
 from shardwell.transfer import remote
-from shardwell.transfer.retry import Link
+from shardwell.transfer.retry import HostAccess
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ def estimate(plan: Plan, *, ask: bool = True) -> Estimate:
     if len(sample) < len(plan.to_build) and all(map(_is_pinned, orders)):
         everything = list(plan.orders())
         orders = everything if all(map(_is_pinned, everything)) else orders
-    sizes = ask_upstream(plan.origin, partial(_input_size, plan.origin.link, ask), orders)
+    sizes = ask_upstream(plan.hosts, partial(_input_size, plan.hosts.access, ask), orders)
     known = [(order, found) for order, found in zip(orders, sizes, strict=True) if found is not None]
     ratio, free = _measured_ratio(plan), free_space(plan.job.shelf)
     if orders and not known:
@@ -101,7 +101,7 @@ def _is_pinned(order: Order) -> bool:
     return order.base is not None or all(one.pin and one.pin.size is not None for one in order.wanted)
 
 
-def _input_size(link: Link, ask: bool, order: Order) -> int | None:
+def _input_size(access: HostAccess, ask: bool, order: Order) -> int | None:
     if order.base:
         return sum(file.size for file in order.base.inputs)
     total = 0
@@ -109,7 +109,7 @@ def _input_size(link: Link, ask: bool, order: Order) -> int | None:
         length = wanted.pin.size if wanted.pin else None
         if length is None and (ask or all(map(is_local, wanted.urls))):
             try:
-                length = remote.first_that_works(wanted.urls, partial(remote.probe, link=link)).length
+                length = remote.first_that_works(wanted.urls, partial(remote.probe, access=access)).length
             except (DataError, TransientError) as error:
                 length = 0 if wanted.source.optional and isinstance(error, MissingFile) else None
         if length is None:

@@ -15,7 +15,7 @@ from shardwell.store.shelf import Shelf
 
 
 @dataclass(frozen=True)
-class Holdings:
+class StoredReceipts:
     latest: Commit | None
     published: pa.Table
     """The newest revision's manifest."""
@@ -25,7 +25,7 @@ class Holdings:
     """Each shard's newest receipt with the right fingerprint, published or not."""
 
 
-def load_holdings(shelf: Shelf, fingerprint: str) -> Holdings:
+def load_receipts(shelf: Shelf, fingerprint: str) -> StoredReceipts:
     # In this order, a receipt that another run publishes meanwhile is in at least one of the two.
     pending = receipts.load_all(shelf)
     latest, published = newest_manifest(shelf)
@@ -35,7 +35,9 @@ def load_holdings(shelf: Shelf, fingerprint: str) -> Holdings:
     fresh = manifest.to_table([receipt for receipt in pending if receipt.fingerprint == fingerprint])
     before = current["created"].take(pc.index_in(fresh["shard"], current["shard"]))
     fresh = fresh.filter(pc.fill_null(pc.greater(fresh["created"], before), True))
-    return Holdings(latest, published, tuple(receipt.shard for receipt in pending), overlay(current, fresh))
+    return StoredReceipts(
+        latest, published, tuple(receipt.shard for receipt in pending), overlay(current, fresh)
+    )
 
 
 def newest_manifest(shelf: Shelf) -> tuple[Commit | None, pa.Table]:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import msgspec
 import pyarrow as pa
 
-from shardwell.curate.curation import Curation, compile_recipe
+from shardwell.curate.curation import Curation, compile_curation
 from shardwell.datasets.resolve import dataset_of
-from shardwell.model.commit import Recipe, Selection
+from shardwell.model.commit import Definition, Selection
 from shardwell.model.dataset import Dataset
 from shardwell.model.options import SyncOptions
 from shardwell.store.shelf import Shelf
@@ -21,7 +21,7 @@ from shardwell.store.shelf import Shelf
 @dataclass(frozen=True)
 class Job:
     shelf: Shelf
-    recipe: Recipe
+    definition: Definition
     options: SyncOptions
     """With defaults filled in and paths made absolute."""
     selections: tuple[Selection, ...] = (Selection(),)
@@ -60,7 +60,7 @@ class Job:
 
     @property
     def _compiled(self) -> _Compiled:
-        return _compile(msgspec.json.encode(self.recipe))
+        return _compile(msgspec.json.encode(self.definition))
 
 
 class _Compiled(NamedTuple):
@@ -76,9 +76,9 @@ def digest(value: object) -> str:
 
 @lru_cache(maxsize=64)
 def _compile(encoded: bytes) -> _Compiled:
-    recipe = msgspec.json.decode(encoded, type=Recipe)
+    recipe = msgspec.json.decode(encoded, type=Definition)
     dataset = dataset_of(recipe)
-    curation = compile_recipe(dataset, recipe)
+    curation = compile_curation(dataset, recipe)
     facts = [dataset.parser, dataset.file_format, dict(dataset.settings), dict(dataset.parsing)]
     base = digest([dataset.name, [_describe(column) for column in dataset.schema], *facts])
     return _Compiled(

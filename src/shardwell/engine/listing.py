@@ -14,25 +14,25 @@ from shardwell.model.commit import Selection
 from shardwell.model.dataset import Shard, Source
 from shardwell.model.work import Site
 from shardwell.transfer.pins import Pins, parse_pins
-from shardwell.transfer.retry import Link
-from shardwell.transfer.upstream import Origin
+from shardwell.transfer.retry import HostAccess
+from shardwell.transfer.upstream import UpstreamHosts
 
 
-def origin_of(job: Job, site: Site) -> Origin:
-    link, pins = Link(site, job.options.max_connections), Pins()
+def hosts_of(job: Job, site: Site) -> UpstreamHosts:
+    access, pins = HostAccess(site, job.options.max_connections), Pins()
     if job.options.checksums:
         try:
-            url, data = Origin(link=link).read(Source("", (job.options.checksums,)))
+            url, data = UpstreamHosts(access=access).read(Source("", (job.options.checksums,)))
             pins = parse_pins(parse_listing(data, url), url)
         except DataError as error:
             hint = " Give the path of a checksum file." if isinstance(error, MissingFile) else ""
             raise UsageError(f"--checksums: {error}{hint}") from None
-    return Origin(job.options.mirror, pins, link)
+    return UpstreamHosts(job.options.mirror, pins, access)
 
 
-def list_shards(job: Job, origin: Origin) -> dict[str, Shard]:
+def list_shards(job: Job, hosts: UpstreamHosts) -> dict[str, Shard]:
     """By id, in listing order. An entry given twice counts once."""
-    listed = {shard.id: shard for shard in job.dataset.list_shards(origin)}
+    listed = {shard.id: shard for shard in job.dataset.list_shards(hosts)}
     if not listed:
         raise DataError(f"Upstream lists no shards for {job.shelf}.")
     return listed

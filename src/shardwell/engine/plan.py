@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 from shardwell.engine import audit
 from shardwell.engine.audit import Finding, wanted_for
 from shardwell.engine.build import Order
-from shardwell.engine.holdings import Holdings, ids, load_holdings, newest_manifest, receipts_of
+from shardwell.engine.holdings import StoredReceipts, ids, load_receipts, newest_manifest, receipts_of
 from shardwell.engine.job import Job
-from shardwell.engine.listing import list_shards, origin_of, select
+from shardwell.engine.listing import hosts_of, list_shards, select
 from shardwell.errors import DataError, HostDown, TransientError, UsageError
 from shardwell.model.dataset import Shard
 from shardwell.model.receipt import Receipt
 from shardwell.model.work import Site
 from shardwell.store import integrity, manifest
 from shardwell.store.shelf import State
-from shardwell.transfer.upstream import Origin
+from shardwell.transfer.upstream import UpstreamHosts
 
 _ORDERS_AT_ONCE = 5_000
 
@@ -29,8 +29,8 @@ _ORDERS_AT_ONCE = 5_000
 @dataclass(frozen=True)
 class Plan:
     job: Job
-    origin: Origin
-    held: Holdings
+    hosts: UpstreamHosts
+    held: StoredReceipts
     base: pa.Table
     """The receipts of the unfiltered config, whose files can stand in for a download."""
     listed: dict[str, Shard]
@@ -60,15 +60,15 @@ class Plan:
                 self.base, [shard.id for shard in group if shard.id not in self.outdated_base]
             )
             for shard in group:
-                wanted, base = wanted_for(self.job, self.origin, shard), bases.get(shard.id)
+                wanted, base = wanted_for(self.job, self.hosts, shard), bases.get(shard.id)
                 usable = base and base.split == shard.split and audit.has_same_source(base, wanted)
                 yield Order(shard, wanted, self.doubted.get(shard.id), base if usable else None)
 
 
 def make_plan(job: Job, site: Site) -> Plan:
-    origin, state = origin_of(job, site), job.shelf.state()
+    hosts, state = hosts_of(job, site), job.shelf.state()
     held, base = _holdings(job), _base_receipts(job)
-    listed, offline = _listing(job, origin, base)
+    listed, offline = _listing(job, hosts, base)
     published = [] if job.dataset.steps else held.published["shard"].to_pylist()
     unlisted = [] if offline else [shard for shard in published if shard not in listed]
     selected = _selected(job, listed, published)
@@ -94,8 +94,8 @@ def make_plan(job: Job, site: Site) -> Plan:
     audited += sorted(
         {failure.shard for failure in state.failures}.intersection(candidates).difference(audited)
     )
-    doubted, outdated_base = _doubted(job, origin, listed, receipts_of(held.known, audited), base)
-    certain = audit.breaking_pins(held.known, job, origin, listed) | _behind_base(held.known, base)
+    doubted, outdated_base = _doubted(job, hosts, listed, receipts_of(held.known, audited), base)
+    certain = audit.breaking_pins(held.known, job, hosts, listed) | _behind_base(held.known, base)
     doubted |= receipts_of(held.known, sorted(certain.intersection(candidates)))
 
     # A published shard must be rebuilt when it is outdated or damaged, also outside this selection.
@@ -105,7 +105,7 @@ def make_plan(job: Job, site: Site) -> Plan:
     gone = receipts_of(held.published, [shard for shard in needed if shard not in listed])
     return Plan(
         job=job,
-        origin=origin,
+        hosts=hosts,
         held=held,
         base=base,
         listed=listed,
@@ -117,12 +117,12 @@ def make_plan(job: Job, site: Site) -> Plan:
         damaged_shards=frozenset(damaged_shards),
         unlisted=unlisted,
         state=msgspec.structs.replace(state, audit_cursor=audit_cursor, hash_cursor=hash_cursor),
-        warnings=(*job.curation.warnings, *offline, *_unpinned(job, origin, listed, selected)),
+        warnings=(*job.curation.warnings, *offline, *_unpinned(job, hosts, listed, selected)),
     )
 
 
-def _holdings(job: Job) -> Holdings:
-    held = load_holdings(job.shard_shelf, job.shard_fingerprint)
+def _holdings(job: Job) -> StoredReceipts:
+    held = load_receipts(job.shard_shelf, job.shard_fingerprint)
     if not job.dataset.steps:
         return held
     latest, published = newest_manifest(job.shelf)
@@ -130,24 +130,24 @@ def _holdings(job: Job) -> Holdings:
 
 
 def _base_receipts(job: Job) -> pa.Table:
-    base = replace(job.shelf, config=job.recipe.base)
+    base = replace(job.shelf, config=job.definition.base)
     if base == job.shelf or job.dataset.steps:
         return manifest.load(base, None)
-    return load_holdings(base, job.base_fingerprint).known
+    return load_receipts(base, job.base_fingerprint).known
 
 
-def _listing(job: Job, origin: Origin, base: pa.Table) -> tuple[dict[str, Shard], list[str]]:
+def _listing(job: Job, hosts: UpstreamHosts, base: pa.Table) -> tuple[dict[str, Shard], list[str]]:
     """The shards, and a warning if they are only the base's because upstream cannot be listed."""
     try:
-        return list_shards(job, origin), []
+        return list_shards(job, hosts), []
     except (DataError, HostDown, TransientError) as error:
         if job.is_refresh or not base.num_rows:
             raise
         shards = list(map(Shard, *(base[name].to_pylist() for name in ("shard", "split", "locator"))))
         first = next(manifest.to_receipts(base.slice(0, 1)))
-        if not audit.has_same_source(first, wanted_for(job, origin, shards[0])):
+        if not audit.has_same_source(first, wanted_for(job, hosts, shards[0])):
             raise
-        warning = f"{error} Only the shards that {job.recipe.name}/{job.recipe.base} holds were used."
+        warning = f"{error} Only the shards that {job.definition.name}/{job.definition.base} holds were used."
         return {shard.id: shard for shard in shards}, [warning]
 
 
@@ -169,20 +169,20 @@ def _selected(job: Job, listed: dict[str, Shard], published: list[str]) -> list[
 
 
 def _doubted(
-    job: Job, origin: Origin, listed: dict[str, Shard], audited: dict[str, Receipt], base: pa.Table
+    job: Job, hosts: UpstreamHosts, listed: dict[str, Shard], audited: dict[str, Receipt], base: pa.Table
 ) -> tuple[dict[str, Receipt], set[str]]:
     """The receipts that upstream does not confirm, and the shards for which the base is behind too."""
 
     def ask(receipt: Receipt) -> Finding:
         shard = listed[receipt.shard]
-        return audit.audit(receipt, wanted_for(job, origin, shard), origin)
+        return audit.audit(receipt, wanted_for(job, hosts, shard), hosts)
 
-    findings = audit.ask_upstream(origin, ask, list(audited.values()))
+    findings = audit.ask_upstream(hosts, ask, list(audited.values()))
     doubted = {
         r.shard: r for r, found in zip(audited.values(), findings, strict=True) if found is not Finding.SAME
     }
     bases = list(receipts_of(base, list(doubted)).values())
-    findings = audit.ask_upstream(origin, ask, bases)
+    findings = audit.ask_upstream(hosts, ask, bases)
     return doubted, {r.shard for r, found in zip(bases, findings, strict=True) if found is Finding.DIFFERS}
 
 
@@ -198,11 +198,11 @@ def _behind_base(known: pa.Table, base: pa.Table) -> set[str]:
     return set(known["shard"].filter(pc.greater(newer, known["created"])).to_pylist())
 
 
-def _unpinned(job: Job, origin: Origin, listed: dict[str, Shard], selected: list[str]) -> list[str]:
-    if not origin.pins.entries:
+def _unpinned(job: Job, hosts: UpstreamHosts, listed: dict[str, Shard], selected: list[str]) -> list[str]:
+    if not hosts.pins.entries:
         return []
     sources = (source for shard in selected for source in job.dataset.sources(listed[shard]).values())
-    bare = [source.path for source in sources if origin.pins.find(source, origin.mirror) is None]
+    bare = [source.path for source in sources if hosts.pins.find(source, hosts.mirror) is None]
     return [f"--checksums has no pin for {len(bare):,} of the files, such as {bare[0]}."] if bare else []
 
 

@@ -73,8 +73,8 @@ def publish(
 def record(plan: Plan, revision: int) -> Tracking:
     """How to refresh this config. The pins are copied in, so that a refresh needs no file of the user's."""
     job, latest, path = plan.job, plan.held.latest, None
-    if plan.origin.pins.entries and not job.is_refresh:
-        text = plan.origin.pins.as_text().encode()
+    if plan.hosts.pins.entries and not job.is_refresh:
+        text = plan.hosts.pins.as_text().encode()
         path = f"checksums/{hashlib.sha256(text).hexdigest()[:16]}.tsv"
         if job.shelf.files.size(path) != len(text):
             job.shelf.files.write(path, text)

@@ -75,4 +75,4 @@ def _traits(shelf: Shelf) -> tuple[bool, bool]:
     except ShardwellError:
         return True, False
     tracking = shelf.tracking(latest) if latest else None
-    return (tracking.refresh, tracking.recipe.base != shelf.config) if tracking else (False, False)
+    return (tracking.refresh, tracking.definition.base != shelf.config) if tracking else (False, False)

@@ -12,7 +12,7 @@ from shardwell.curate.naming import derived_name
 from shardwell.datasets import registry
 from shardwell.engine.job import Job
 from shardwell.errors import UsageError
-from shardwell.model.commit import Recipe, Selection, Tracking
+from shardwell.model.commit import Definition, Selection, Tracking
 from shardwell.model.options import SyncOptions
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute, store_location
@@ -54,12 +54,12 @@ def refresh_job(shelf: Shelf, tracking: Tracking, options: SyncOptions) -> Job:
         audit=tracking.audit,
         keep_downloads=tracking.keep_downloads,
     )
-    job = Job(shelf, tracking.recipe, options, tracking.selections, is_refresh=True)
+    job = Job(shelf, tracking.definition, options, tracking.selections, is_refresh=True)
     _check_installed(job)
     return job
 
 
-def _recipe(target: str, store: str, options: SyncOptions) -> tuple[Recipe, str | None]:
+def _recipe(target: str, store: str, options: SyncOptions) -> tuple[Definition, str | None]:
     """The recipe, and the config's name if the target is a derived config that the store has."""
     declaration = None
     if target.lower().endswith(".toml"):
@@ -87,7 +87,7 @@ def _recipe(target: str, store: str, options: SyncOptions) -> tuple[Recipe, str 
             from shardwell.datasets.declared import declared
 
             dataset = declared(declaration, config, options.set)
-    recipe = Recipe(
+    recipe = Definition(
         name=dataset.name,
         base=dataset.config,
         declaration=declaration,
@@ -100,9 +100,9 @@ def _recipe(target: str, store: str, options: SyncOptions) -> tuple[Recipe, str 
     return recipe, None
 
 
-def _recorded(shelf: Shelf) -> Recipe | None:
+def _recorded(shelf: Shelf) -> Definition | None:
     latest = shelf.latest()
-    return shelf.tracking(latest).recipe if latest else None
+    return shelf.tracking(latest).definition if latest else None
 
 
 def _check_installed(job: Job) -> None:
@@ -115,13 +115,13 @@ def _check_installed(job: Job) -> None:
 
 
 def _check_name(job: Job) -> None:
-    config, natural = job.shelf.config, derived_name(job.recipe)
+    config, natural = job.shelf.config, derived_name(job.definition)
     if not NAME.fullmatch(config) or config == WORK:
         raise UsageError(f"--as {config!r} is not a name. Use letters, digits and _ . + -")
     taken = _recorded(job.shelf)
     if config != natural and taken is None and _is_own_config(job):
         raise UsageError(
-            f"--as {config} is the name of one of {job.recipe.name}'s own configs. Choose another."
+            f"--as {config} is the name of one of {job.definition.name}'s own configs. Choose another."
         )
     if taken and derived_name(taken) != natural:
         raise UsageError(
@@ -131,10 +131,10 @@ def _check_name(job: Job) -> None:
 
 
 def _is_own_config(job: Job) -> bool:
-    if job.recipe.declaration is not None:
-        return job.shelf.config == job.recipe.base
+    if job.definition.declaration is not None:
+        return job.shelf.config == job.definition.base
     try:
-        registry.load(job.recipe.name, job.shelf.config, {})
+        registry.load(job.definition.name, job.shelf.config, {})
     except UsageError:
         return False
     return True
@@ -146,7 +146,7 @@ def _mirror_from_environment(job: Job) -> str | None:
 
 def _mirror_of_base(job: Job) -> str | None:
     """A recipe with no mirror of its own reads what its base reads, so the base's shards serve it."""
-    base = replace(job.shelf, config=job.recipe.base)
+    base = replace(job.shelf, config=job.definition.base)
     latest = base.latest() if base != job.shelf else None
     return _with_credentials(base.tracking(latest).mirror) if latest else None
 
@@ -162,10 +162,10 @@ def tracking_of(job: Job, before: Tracking | None, checksums: str | None, revisi
     if job.is_refresh and before:
         return before
     selections = tuple(dict.fromkeys([*(before.selections if before else ()), *job.selections]))
-    declaration = job.recipe.declaration
+    declaration = job.definition.declaration
     options = job.options
     return Tracking(
-        recipe=msgspec.structs.replace(job.recipe, declaration=declaration and redact(declaration)),
+        definition=msgspec.structs.replace(job.definition, declaration=declaration and redact(declaration)),
         mirror=options.mirror and redact(options.mirror),
         selections=(Selection(),) if Selection() in selections else selections,
         checksums=checksums,

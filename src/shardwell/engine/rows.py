@@ -77,7 +77,7 @@ def write_rows(
 
 def rows_of_base(job: Job, base: Receipt, ledger: Ledger, scratch: Path, site: Site) -> Iterator[SplitBatch]:
     """The shard's unfiltered rows from the store, with the account of how they got there."""
-    files = replace(job.shelf, config=job.recipe.base).files
+    files = replace(job.shelf, config=job.definition.base).files
     rejects = [_verified(files, file, scratch, site) for file in base.outputs if file.kind == "rejects"]
     ledger.inherit(base, chain.from_iterable(Files(str(file.parent)).chunks(file.name) for file in rejects))
     for file in base.outputs:

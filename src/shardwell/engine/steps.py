@@ -14,7 +14,7 @@ from shardwell.engine.scratch import scratch_folder
 from shardwell.engine.workspace import StepWorkspace
 from shardwell.errors import ShardwellError, StoreError, WorkerDied
 from shardwell.model.receipt import InputFile, OutputFile, Receipt
-from shardwell.model.steps import Outcome, Step, Steps, Workspace
+from shardwell.model.stage import Outcome, Steps, Unit, Workspace
 from shardwell.model.work import Call, Runner, Site
 from shardwell.store import manifest, receipts
 from shardwell.store.threads import in_threads
@@ -49,7 +49,7 @@ class _Stages:
     damaged: Collection[str]
     published: Mapping[str, Receipt]
 
-    def run(self, steps: Sequence[Step]) -> list[Receipt]:
+    def run(self, steps: Sequence[Unit]) -> list[Receipt]:
         blanks = [self._blank(step) for step in steps]
         done = {step.name: self._valid(step, blank) for step, blank in zip(steps, blanks, strict=True)}
         calls = [
@@ -75,7 +75,7 @@ class _Stages:
         unharmed = not any(path in self.damaged for path in paths)
         return unharmed and sizes == [file.size for file in receipt.outputs]
 
-    def _blank(self, step: Step) -> Receipt:
+    def _blank(self, step: Unit) -> Receipt:
         """The step's receipt without its outcome."""
         base = self.job.shard_fingerprint if step.shared else self.job.fingerprint
         key = digest([base, step.name, dict(step.settings), [file.sha256 for file in step.needs]])
@@ -84,7 +84,7 @@ class _Stages:
             return Receipt(shard=f"{step.name}-{key}", fingerprint=key, created=0, inputs=self.inputs)
         return Receipt(shard=step.name, fingerprint=key, created=0)
 
-    def _valid(self, step: Step, blank: Receipt) -> Receipt | None:
+    def _valid(self, step: Unit, blank: Receipt) -> Receipt | None:
         pending = receipts.load(self.job.shelf.work if step.shared else self.job.shelf, blank.shard)
         for receipt in (pending, self.published.get(blank.shard)):
             if receipt and receipt.fingerprint == blank.fingerprint and self._is_whole(receipt):

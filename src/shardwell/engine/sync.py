@@ -22,7 +22,7 @@ from shardwell.errors import Cancelled, ShardwellError, StoreError, SyncFailed, 
 from shardwell.model.commit import Commit
 from shardwell.model.result import Changes, Failure, ShardCounts, SyncResult
 from shardwell.model.secrets import redact
-from shardwell.model.steps import IntermediateLost
+from shardwell.model.stage import IntermediateLost
 from shardwell.model.work import Call, Runner, Site
 from shardwell.store import lease, manifest
 from shardwell.store.revisions import mend_commits, now
@@ -41,12 +41,12 @@ def run_sync(job: Job, runner: Runner) -> SyncResult:
     try:
         for _ in range(_MOST_PLANS):
             tally.errors.clear()
-            with lease.writing(job.shelf) as tenure, suppress(SketchLost, IntermediateLost):
+            with lease.writing(job.shelf) as held_lease, suppress(SketchLost, IntermediateLost):
                 plan = runner.here(Call("plan", "plan", partial(_plan, job)))
                 latest = plan.held.latest
                 if job.is_refresh and (latest is None or job.shelf.on_hold(latest)):
                     raise Overtaken(f"{job.shelf} was rolled back or removed meanwhile.")
-                if result := _carry_out(plan, runner, tally, tenure):
+                if result := _carry_out(plan, runner, tally, held_lease):
                     return result
         raise StoreError(f"Other runs published first {_MOST_PLANS} times. Run the command again.")
     except (UsageError, Cancelled):
@@ -64,7 +64,7 @@ def _plan(job: Job, site: Site) -> Plan:
     return dataclasses.replace(plan, warnings=(*plan.warnings, *mended))
 
 
-def _carry_out(plan: Plan, runner: Runner, tally: Tally, tenure: lease.Tenure) -> SyncResult | None:
+def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldLease) -> SyncResult | None:
     """None when the plan no longer holds: another run published first, or `gc` may have run."""
     job, latest = plan.job, plan.held.latest
     built = build_all(plan, runner, tally)
@@ -88,7 +88,7 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally, tenure: lease.Tenure) -
     commit: Commit | None = latest
     if draft.differs:
         statistics = merged_statistics(job.shelf.files, draft.table, runner)
-        if tenure.lapsed():
+        if held_lease.lapsed():
             return None
         commit, drift = runner.here(
             Call("publish", "publish", lambda site: publish(plan, draft, gaps, statistics))

@@ -74,7 +74,7 @@ def remove(shelf: Shelf) -> int:
     """Delete a config, and the dataset's shared intermediates with its last one. Gives the bytes freed."""
     with suppress(DamagedCommit):  # A damaged config can be removed, but not one of a newer format.
         shelf.latest()
-    with lease.leased(shelf.work) as tenure:
+    with lease.leased(shelf.work) as held_lease:
         if any(map(lease.is_leased, configs_of(shelf.store, shelf.name))):
             raise StoreError(f"A sync of {shelf.name} is running. Wait for it, or stop it.")
         if pinned := shelf.pinned():
@@ -94,7 +94,7 @@ def remove(shelf: Shelf) -> int:
         freed = sum(sizes.values())
         if last := not _our_configs(shelf.work):
             garbage = find_garbage(shelf.work, [], keep=1)
-            garbage.delete(tenure)
+            garbage.delete(held_lease)
             freed += sum(garbage.files[shelf.work].values()) + free_scratch(shelf)
     if last:
         Files(f"{shelf.store}/{shelf.name}").remove_empty_folders()
@@ -118,13 +118,13 @@ def _collect(work: Shelf, keep: int, freed: Freed, *, dry_run: bool) -> None:
         if work.files.names(SCRATCH):  # `plan --sample` keeps its downloads.
             freed.bytes += free_scratch(work, dry_run=dry_run)
         return
-    with nullcontext() if dry_run else lease.leased(work) as tenure:
+    with nullcontext() if dry_run else lease.leased(work) as held_lease:
         if any(map(lease.is_leased, configs_of(work.store, work.name))):
             freed.skipped[work.name] = "a sync is running."
             return
         garbage = find_garbage(work, _our_configs(work), keep)
-        if tenure:
-            garbage.delete(tenure)
+        if held_lease:
+            garbage.delete(held_lease)
             for shelf in garbage.files:
                 lease.forget_dead(shelf)
                 for folder in ("data", "receipts", "rejects", "revisions"):

@@ -12,7 +12,7 @@ from xxhash import xxh3_64
 
 from shardwell.info.statistics import Collector
 from shardwell.model.receipt import OutputFile, OutputKind
-from shardwell.model.steps import IntermediateLost
+from shardwell.model.stage import IntermediateLost
 from shardwell.store.shelf import WORK
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from shardwell.info import markup, splits
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.figures import figures_of
-from shardwell.info.layout import MOST_LISTED, Layout
+from shardwell.info.layout import MOST_LISTED, FilePlaces
 from shardwell.info.statistics.leaves import Leaf
-from shardwell.info.wording import facts, funnel, percent, recipe_flags, stored_size, type_name
+from shardwell.info.wording import definition_flags, facts, funnel, percent, stored_size, type_name
 from shardwell.model.commit import Commit
 from shardwell.model.text import plural, size
 
@@ -25,7 +25,7 @@ _UNLISTED = "too-many-files-to-list--see-shardwell-files"
 _UNREADABLE = "not-a-format-that-datasets-reads"
 
 
-def card(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: Layout) -> bytes:
+def card(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: FilePlaces) -> bytes:
     name = f"{info.name}/{info.config_name}"
     parts = [
         _head(name, commit, leaves, layout),
@@ -80,7 +80,7 @@ def failure_table(commit: Commit) -> list[str]:
     ]
 
 
-def _head(name: str, commit: Commit, leaves: tuple[Leaf, ...], layout: Layout) -> str:
+def _head(name: str, commit: Commit, leaves: tuple[Leaf, ...], layout: FilePlaces) -> str:
     """Where the files cannot be given, a path that matches nothing keeps `datasets` from guessing."""
     lines = ["---", f"pretty_name: {_yaml(name)}", "configs:", "- config_name: default", "  data_files:"]
     # `datasets` refuses a split with no rows, and any name that is not a word.
@@ -113,7 +113,7 @@ def _typed(leaf: Leaf) -> dict[str, Any]:
     return {"name": leaf.path[-1], **typed}
 
 
-def _paths(split: str, commit: Commit, layout: Layout) -> list[str]:
+def _paths(split: str, commit: Commit, layout: FilePlaces) -> list[str]:
     if commit.file_format == "mindrecord":
         return [_UNREADABLE]
     if layout.patterns is None:
@@ -134,7 +134,7 @@ def _yaml(value: object) -> str:
 
 
 def _overview(info: DatasetInfo, commit: Commit) -> str:
-    flags = " ".join(recipe_flags(commit.tracking.recipe))
+    flags = " ".join(definition_flags(commit.tracking.definition))
     lines = {
         "Version": f"{info.version}, revision {commit.number} of {commit.created[:10]}",
         "Rows": f"{commit.rows.kept:,} from {plural(commit.shards, 'upstream shard')}",
@@ -146,7 +146,7 @@ def _overview(info: DatasetInfo, commit: Commit) -> str:
     return "\n".join(f"- {key}: {value}" for key, value in lines.items() if value)
 
 
-def _use(name: str, commit: Commit, layout: Layout) -> list[str]:
+def _use(name: str, commit: Commit, layout: FilePlaces) -> list[str]:
     ref, split = f"{name}@{commit.number}", next(iter(layout.splits), "train")
     if commit.file_format == "mindrecord":
         firsts = [(split, layout.prefix + files[0].path) for split, files in layout.splits.items()]

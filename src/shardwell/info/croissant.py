@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from shardwell.info.layout import Layout
+from shardwell.info.layout import FilePlaces
 from shardwell.model.commit import Commit
 
 if TYPE_CHECKING:
@@ -47,7 +47,9 @@ _SIZED = {
 }
 
 
-def croissant(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: Layout) -> dict[str, Any]:
+def croissant(
+    info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: FilePlaces
+) -> dict[str, Any]:
     """Each split is a file set and a record set."""
     about = {
         "description": info.description or info.full_name,
@@ -85,7 +87,7 @@ def listed_files(document: Mapping[str, Any]) -> dict[str, list[str]]:
     return {part["name"]: [re.sub(r"\[(.)\]", r"\1", path) for path in part["includes"]] for part in sets}
 
 
-def _folder(layout: Layout) -> dict[str, Any]:
+def _folder(layout: FilePlaces) -> dict[str, Any]:
     """A file set cannot reach out of its own folder unless it names what contains it."""
     paths = "".join(f"{file.path}\n" for files in layout.splits.values() for file in files)
     return {
@@ -99,7 +101,7 @@ def _folder(layout: Layout) -> dict[str, Any]:
     }
 
 
-def _file_set(split: str, commit: Commit, layout: Layout) -> dict[str, Any]:
+def _file_set(split: str, commit: Commit, layout: FilePlaces) -> dict[str, Any]:
     file_set: dict[str, Any] = {
         "@type": "cr:FileSet",
         "@id": _files_id(split),

@@ -15,7 +15,7 @@ MOST_LISTED = 20_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class FilePlaces:
     prefix: str
     """From the folder of the documents to where the paths start."""
     splits: dict[str, list[DataFile]]
@@ -23,12 +23,12 @@ class Layout:
     """Globs that match each split's files and no others, if there are few enough."""
 
 
-def layout_of(files: Sequence[DataFile], prefix: str) -> Layout:
+def layout_of(files: Sequence[DataFile], prefix: str) -> FilePlaces:
     splits: dict[str, list[DataFile]] = {}
     for file in files:
         if file.kind == "data":
             splits.setdefault(file.split, []).append(file)
-    return Layout(prefix, splits, _patterns(splits, exclusive=not prefix))
+    return FilePlaces(prefix, splits, _patterns(splits, exclusive=not prefix))
 
 
 def _patterns(splits: dict[str, list[DataFile]], *, exclusive: bool) -> dict[str, list[str]] | None:

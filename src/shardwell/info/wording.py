@@ -12,7 +12,7 @@ import msgspec
 
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import Feature, Shape
-from shardwell.model.commit import Commit, Recipe
+from shardwell.model.commit import Commit, Definition
 from shardwell.model.text import one_line, size
 
 _SECONDS = {"D": 86_400, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -74,7 +74,7 @@ def funnel(commit: Commit) -> list[tuple[str, int]]:
     return [(name, count) for name, count in steps if count or name.startswith("filtered: ")]
 
 
-def recipe_flags(recipe: Recipe) -> list[str]:
+def definition_flags(recipe: Definition) -> list[str]:
     """The options of `sync` that changed the rows."""
     return [
         *(f"--filter {name}" for name in recipe.filters),

@@ -24,8 +24,8 @@ _OWN_FLOWS = {"redpajama": "redpajama_sync", "dolma": "dolma_sync", "criteo": "c
 
 
 def sync_as_flow(dataset: str, job: Job, progress: Progress | None) -> SyncResult:
-    name = _OWN_FLOWS.get(job.recipe.name)
-    target = {"config": dataset.partition("/")[2] or job.recipe.base} if name else {"dataset": dataset}
+    name = _OWN_FLOWS.get(job.definition.name)
+    target = {"config": dataset.partition("/")[2] or job.definition.base} if name else {"dataset": dataset}
     with _surroundings(job.options, progress, str(job.shelf)) as caller:
         caller.job = job
         result: SyncResult = _outcome(caller, name or "dataset_sync", target | _parameters(job.options))

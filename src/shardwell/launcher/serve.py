@@ -32,12 +32,12 @@ async def _close_abandoned_runs() -> None:
     from prefect.client.schemas.filters import FlowRunFilter
     from prefect.states import Crashed
 
-    from shardwell.deployments.definitions import DEFINITIONS, NAME
+    from shardwell.deployments.definitions import DEPLOYMENTS, NAME
 
     unfinished = FlowRunFilter.model_validate(
         {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
     )
-    ours = {f"{one.flow.name}/{NAME}" for one in DEFINITIONS}
+    ours = {f"{one.flow.name}/{NAME}" for one in DEPLOYMENTS}
     async with get_client() as client:
         for run in await client.read_flow_runs(flow_run_filter=unfinished):
             if run.deployment_id is None:

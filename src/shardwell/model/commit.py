@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from shardwell.model.receipt import Rows
 from shardwell.model.result import Changes, Failure
@@ -19,7 +19,7 @@ class Selection(Struct, frozen=True):
     match: tuple[str, ...] = ()
 
 
-class Recipe(Struct, frozen=True, kw_only=True):
+class Definition(Struct, frozen=True, kw_only=True):
     """Which rows a config holds: enough to make its dataset again on any machine."""
 
     name: str
@@ -37,7 +37,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
 class Tracking(Struct, frozen=True, kw_only=True):
     """How a config was last synced, which is how a refresh syncs it."""
 
-    recipe: Recipe
+    definition: Definition = field(name="recipe")
     mirror: str | None = None
     selections: tuple[Selection, ...] = ()
     checksums: str | None = None

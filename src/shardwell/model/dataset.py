@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from shardwell.model.ledger import Ledger
-    from shardwell.model.steps import Steps
+    from shardwell.model.stage import Steps
 
 
 class Shard(NamedTuple):

@@ -31,7 +31,7 @@ class _Piece:
         return self.group.take(taken)
 
 
-class Rows:
+class RankRows:
     """The sequence of all rows: files, the row groups of each, and the rows of each, all in `order`."""
 
     def __init__(self, shelf: Shelf, files: Sequence[DataFile], schema: pa.Schema, order: Order) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shardwell.errors import UsageError
 from shardwell.model.commit import DataFile
-from shardwell.reading.lanes import Rows
+from shardwell.reading.lanes import RankRows
 from shardwell.reading.order import Order, whole_number
 from shardwell.store.shelf import Shelf
 
@@ -48,7 +48,7 @@ class Reader(Iterator[pa.RecordBatch]):
             raise StopIteration
         if stream is None:
             size = self._order.batch_size
-            rows = Rows(self._shelf, self._files, self._schema, self._order)
+            rows = RankRows(self._shelf, self._files, self._schema, self._order)
             stream = _rebatched(rows.after(self._batch * size), size)
         batch = next(stream)
         self._streams[os.getpid()] = stream

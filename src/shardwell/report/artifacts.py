@@ -8,7 +8,7 @@ from itertools import islice
 from shardwell.info import markup
 from shardwell.info.card import failure_table, funnel_table, split_table
 from shardwell.info.statistics.profile import Profile
-from shardwell.info.wording import facts, number, percent, published, recipe_flags, stored_size
+from shardwell.info.wording import definition_flags, facts, number, percent, published, stored_size
 from shardwell.model.commit import Commit
 from shardwell.model.text import one_line, plural
 from shardwell.report.contents import Contents, load
@@ -22,7 +22,7 @@ _MOST_CHANGES = 30
 
 def revision_markdown(shelf: Shelf, commit: Commit) -> str:
     contents = load(shelf, commit)
-    info, flags = contents.info, " ".join(recipe_flags(commit.tracking.recipe))
+    info, flags = contents.info, " ".join(definition_flags(commit.tracking.definition))
     parts = [
         f"# {markup.inline(contents.ref)}",
         *markup.paragraphs(info.description),

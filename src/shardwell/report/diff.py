@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from shardwell.errors import StoreError
-from shardwell.info.wording import facts, recipe_flags
+from shardwell.info.wording import definition_flags, facts
 from shardwell.model.receipt import Rows
 from shardwell.model.text import one_line, size
 from shardwell.report.contents import Contents, load
@@ -146,7 +146,7 @@ def _about(contents: Contents) -> dict[str, int | str]:
         "citation": info.citation,
         "license": info.redistribution_info.license,
         "supervised keys": ", ".join(info.supervised_keys or ()),
-        "recipe": " ".join(recipe_flags(commit.tracking.recipe)),
+        "recipe": " ".join(definition_flags(commit.tracking.definition)),
         "file format": commit.file_format,
         **{f"labels of {name}": ", ".join(names) for name, names in labels.items() if names},
         **{f"metadata {key}": value for key, value in facts(commit.metadata, 10_000)},

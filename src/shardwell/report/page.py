@@ -9,7 +9,7 @@ import jinja2
 
 from shardwell.errors import ShardwellError
 from shardwell.info.markup import web_address
-from shardwell.info.wording import facts, funnel, percent, published, recipe_flags
+from shardwell.info.wording import definition_flags, facts, funnel, percent, published
 from shardwell.model.commit import Commit
 from shardwell.model.secrets import redact
 from shardwell.model.text import plural, printable, size
@@ -21,7 +21,7 @@ from shardwell.store.shelf import Shelf
 
 
 @dataclass(frozen=True)
-class Step:
+class FunnelLine:
     """A bar of the funnel. It starts where the rows that are left end."""
 
     kind: str
@@ -41,7 +41,7 @@ def report_html(shelf: Shelf, commit: Commit) -> str:
         published=published(commit),
         info=contents.info,
         homepage=web_address(contents.info.homepage),
-        recipe=" ".join(recipe_flags(commit.tracking.recipe)),
+        recipe=" ".join(definition_flags(commit.tracking.definition)),
         facts=facts(commit.metadata, 400),
         columns=len(contents.schema),
         splits=[
@@ -78,15 +78,15 @@ def _samples(contents: Contents) -> tuple[dict[str, list[Cell]], str]:
         return {}, redact(str(error).replace(f"{contents.shelf.store}/", ""))
 
 
-def _steps(commit: Commit) -> list[Step]:
+def _steps(commit: Commit) -> list[FunnelLine]:
     read = left = commit.rows.read
     whole = max(1, read)
-    steps = [Step("read", "", read, read / whole, 0)]
+    steps = [FunnelLine("read", "", read, read / whole, 0)]
     for name, rows in funnel(commit):
         left -= rows
         kind, _, rule = name.partition(": ")
-        steps.append(Step(kind, rule, rows, rows / whole, left / whole))
-    return [*steps, Step("kept", "", commit.rows.kept, commit.rows.kept / whole, 0)]
+        steps.append(FunnelLine(kind, rule, rows, rows / whole, left / whole))
+    return [*steps, FunnelLine("kept", "", commit.rows.kept, commit.rows.kept / whole, 0)]
 
 
 def _charts(contents: Contents) -> dict[str, list[Chart]]:

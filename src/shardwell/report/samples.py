@@ -38,7 +38,7 @@ class Cell:
     """A data URL."""
 
 
-class Reject(msgspec.Struct, frozen=True):
+class StoredReject(msgspec.Struct, frozen=True):
     shard: str = ""
     file: str = ""
     line: int = 0
@@ -53,7 +53,7 @@ def sample_columns(contents: Contents) -> dict[str, list[Cell]]:
     return {leaf.name: [_cell(leaf, row.get(leaf.name)) for row in rows] for leaf in leaves}
 
 
-def sample_rejects(contents: Contents) -> list[Reject]:
+def sample_rejects(contents: Contents) -> list[StoredReject]:
     """From several shards, where several have some."""
     if not contents.commit.rows.rejected:
         return []
@@ -65,7 +65,7 @@ def _clipped(text: str, most: int = _CHARACTERS) -> str:
     return printable(text[:most]) + "…" * (len(text) > most)
 
 
-def _rejects(contents: Contents, paths: list[str]) -> Iterator[Reject]:
+def _rejects(contents: Contents, paths: list[str]) -> Iterator[StoredReject]:
     for path in paths:
         # `verify` is what reports a damaged file. The page is still worth having.
         with (
@@ -73,7 +73,7 @@ def _rejects(contents: Contents, paths: list[str]) -> Iterator[Reject]:
             contents.shelf.files.open(path) as lines,
         ):
             for line in islice(lines, max(_REJECTS_A_FILE, _REJECTS // len(paths))):
-                reject = msgspec.json.decode(line, type=Reject)
+                reject = msgspec.json.decode(line, type=StoredReject)
                 yield msgspec.structs.replace(reject, text=_clipped(reject.text))
 
 

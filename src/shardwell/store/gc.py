@@ -12,7 +12,7 @@ from shardwell.model.commit import Commit
 from shardwell.model.receipt import Receipt
 from shardwell.store import manifest, receipts
 from shardwell.store.files import TEMPORARY
-from shardwell.store.lease import Tenure
+from shardwell.store.lease import HeldLease
 from shardwell.store.shelf import WORK, Shelf
 from shardwell.store.sketch_groups import cached_paths
 
@@ -29,7 +29,7 @@ class Garbage:
     """Sizes, by path."""
     revisions: list[str] = field(default_factory=list)
 
-    def delete(self, tenure: Tenure) -> None:
+    def delete(self, held_lease: HeldLease) -> None:
         for shelf, sizes in self.files.items():
             # First what says that a revision or a shard is there, so that a kill leaves no false promise.
             claims = {
@@ -37,7 +37,7 @@ class Garbage:
             }
             for paths in (sorted(claims), sorted(sizes.keys() - claims)):
                 for start in range(0, len(paths), _AT_ONCE):
-                    if tenure.lapsed():
+                    if held_lease.lapsed():
                         raise StoreError(
                             "This run was held up so long that a sync may have begun. Run it again."
                         )

@@ -41,7 +41,7 @@ class Lease(Struct, frozen=True):
             return not isinstance(error, psutil.NoSuchProcess)
 
 
-class Tenure:
+class HeldLease:
     """A holder's view of its own lease."""
 
     def __init__(self) -> None:
@@ -65,17 +65,17 @@ def forget_dead(shelf: Shelf) -> None:
 
 
 @contextmanager
-def leased(shelf: Shelf) -> Iterator[Tenure]:
+def leased(shelf: Shelf) -> Iterator[HeldLease]:
     """Hold a lease. Taking it also proves that the store can be written, and can create exclusively."""
     files, path = shelf.files, f"runs/{os.urandom(8).hex()}.json"
-    stop, tenure = threading.Event(), Tenure()
+    stop, held_lease = threading.Event(), HeldLease()
 
     def renew() -> None:
         while not stop.wait(_RENEWAL):
             with suppress(ShardwellError):
                 begun = time.time()
                 files.write(path, _fresh(), durable=False)
-                tenure.renewed(begun)
+                held_lease.renewed(begun)
 
     if not files.can_create:
         raise files.not_exclusive()
@@ -84,7 +84,7 @@ def leased(shelf: Shelf) -> Iterator[Tenure]:
         if not files.create(path, _fresh()) or files.create(path, _fresh() + b" "):
             raise files.not_exclusive()
         renewer.start()
-        yield tenure
+        yield held_lease
     finally:
         stop.set()
         if renewer.is_alive():
@@ -94,12 +94,12 @@ def leased(shelf: Shelf) -> Iterator[Tenure]:
 
 
 @contextmanager
-def writing(shelf: Shelf) -> Iterator[Tenure]:
+def writing(shelf: Shelf) -> Iterator[HeldLease]:
     """Keep `gc` away from a dataset, after waiting for one that has already begun."""
-    with leased(shelf) as tenure:
+    with leased(shelf) as held_lease:
         while is_leased(shelf.work):
             time.sleep(0.2)
-        yield tenure
+        yield held_lease
 
 
 def _leases(shelf: Shelf) -> dict[str, Lease | None]:

@@ -28,7 +28,7 @@ from shardwell.transfer import bucket, remote
 from shardwell.transfer.checks import check_pin, check_size, hash_file, refuse_impostor
 from shardwell.transfer.claim import Claim, claim, claim_new
 from shardwell.transfer.encodings import undo_encoding
-from shardwell.transfer.retry import Link
+from shardwell.transfer.retry import HostAccess
 from shardwell.transfer.spool import Spool
 
 _SMALL = 1 << 20
@@ -39,7 +39,7 @@ _Generation = tuple[Spool, int]
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FileRequest:
     role: str
     source: Source
     urls: tuple[str, ...]
@@ -50,11 +50,11 @@ class Wanted:
 class Fetch:
     """An `Input`. Close it when done."""
 
-    def __init__(self, wanted: Wanted, downloads: Path, link: Link) -> None:
+    def __init__(self, wanted: FileRequest, downloads: Path, access: HostAccess) -> None:
         self._wanted = wanted
         self._downloads = downloads
-        self._site = _Stoppable(link.site)
-        self._link = replace(link, site=self._site)
+        self._site = _Stoppable(access.site)
+        self._access = replace(access, site=self._site)
         self._changed = threading.Condition()
         self._claims: list[Claim] = []
         self._streams: list[BinaryIO] = []
@@ -190,7 +190,7 @@ class Fetch:
             with self._changed:
                 self._spool = spool
                 self._changed.notify_all()
-            remote.download(url, spool, self._link)
+            remote.download(url, spool, self._access)
         finally:
             spool.close()
             if not spool.size and not spool.is_whole:

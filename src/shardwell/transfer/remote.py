@@ -10,33 +10,33 @@ from shardwell.errors import DataError, HostDown, MissingFile, ShardwellError, T
 from shardwell.model.receipt import Validators
 from shardwell.model.settings import is_http, is_local
 from shardwell.transfer import bucket
-from shardwell.transfer.retry import Link, persist
+from shardwell.transfer.retry import HostAccess, persist
 from shardwell.transfer.spool import Spool
 
 T = TypeVar("T")
 
 
-def probe(url: str, link: Link) -> Validators:
+def probe(url: str, access: HostAccess) -> Validators:
     """Raises `MissingFile` only when the host says that there is no such file."""
     if is_local(url):
         return bucket.probe(url)
-    return persist(url, link, lambda: _protocol(url).probe(url))  # type: ignore[no-any-return]
+    return persist(url, access, lambda: _protocol(url).probe(url))  # type: ignore[no-any-return]
 
 
-def first_bytes(url: str, limit: int, link: Link) -> bytes:
-    return persist(url, link, lambda: _protocol(url).first_bytes(url, limit))  # type: ignore[no-any-return]
+def first_bytes(url: str, limit: int, access: HostAccess) -> bytes:
+    return persist(url, access, lambda: _protocol(url).first_bytes(url, limit))  # type: ignore[no-any-return]
 
 
-def download(url: str, spool: Spool, link: Link) -> None:
+def download(url: str, spool: Spool, access: HostAccess) -> None:
     """Complete the spool. What an earlier run left there is used while the host still has the same."""
     if spool.size and spool.is_whole:
         known = spool.body.validators
         if known.etag or known.modified:
-            now = probe(url, link)
+            now = probe(url, access)
             if (now.etag, now.modified) == (known.etag, known.modified) and not now.contradicts(known):
                 return
         spool.start_over()
-    persist(url, link, lambda: _protocol(url).download(url, spool), lambda: spool.size)
+    persist(url, access, lambda: _protocol(url).download(url, spool), lambda: spool.size)
 
 
 def first_that_works(urls: Sequence[str], use: Callable[[str], T]) -> T:

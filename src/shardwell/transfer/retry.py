@@ -27,7 +27,7 @@ _answered: set[str] = set()
 
 
 @dataclass(frozen=True)
-class Link:
+class HostAccess:
     """The terms on which this run talks to hosts."""
 
     site: Site
@@ -54,14 +54,14 @@ class Throttled(TryAgain):
         self.seconds = seconds
 
 
-def persist(url: str, link: Link, attempt: Callable[[], T], progress: Callable[[], int] = int) -> T:
+def persist(url: str, access: HostAccess, attempt: Callable[[], T], progress: Callable[[], int] = int) -> T:
     """Call `attempt` within the host's connection limit until it works, or stops making `progress`."""
     host = host_of(url)
     failures = throttles = 0
     furthest = progress()
     while True:
-        link.site.check()
-        with link.site.connection(host, link.max_connections):
+        access.site.check()
+        with access.site.connection(host, access.max_connections):
             try:
                 result = attempt()
                 _answered.add(host)
@@ -71,7 +71,7 @@ def persist(url: str, link: Link, attempt: Callable[[], T], progress: Callable[[
             # Told while the slot is still held, so that whoever gets it next waits too.
             if isinstance(fault, Throttled):
                 throttles += 1
-                _back_off(url, link, fault, throttles)
+                _back_off(url, access, fault, throttles)
                 continue
         if progress() > furthest:
             furthest, failures, throttles = progress(), 0, 0
@@ -87,18 +87,18 @@ def persist(url: str, link: Link, attempt: Callable[[], T], progress: Callable[[
                     redact(f"Cannot reach {host}: {fault}. Try later, or give a copy with --mirror.")
                 )
             raise TransientError(redact(f"{url}: {fault}, {failures + 1} times in a row."))
-        sleep(pauses[failures] * random.uniform(0.75, 1.25), link.site)
+        sleep(pauses[failures] * random.uniform(0.75, 1.25), access.site)
         failures += 1
 
 
-def _back_off(url: str, link: Link, fault: Throttled, count: int) -> None:
+def _back_off(url: str, access: HostAccess, fault: Throttled, count: int) -> None:
     wait = min(2.0 ** (count - 1), 60) if fault.seconds is None else max(fault.seconds, SHORTEST_WAIT)
     if wait > LONGEST_WAIT:
         raise HostDown(
             f"{host_of(url)} answers {fault}, and wants no request for {wait / 3600:,.1f} hours. "
             "Try later, or give a copy with --mirror."
         )
-    link.site.back_off(host_of(url), wait)
+    access.site.back_off(host_of(url), wait)
     if count > (6 if fault.seconds is None else MOST_THROTTLES):
         raise TransientError(
             f"{redact(url)}: {fault}, {count} times in a row. Try later, or with a lower --max-connections."

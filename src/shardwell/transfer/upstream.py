@@ -12,25 +12,25 @@ from shardwell.model.dataset import Source
 from shardwell.model.secrets import redact
 from shardwell.model.settings import is_http, is_local
 from shardwell.transfer import bucket, remote
-from shardwell.transfer.fetch import Fetch, Wanted
+from shardwell.transfer.fetch import Fetch, FileRequest
 from shardwell.transfer.local_site import LocalSite
 from shardwell.transfer.locate import check_entry, urls_of
 from shardwell.transfer.pins import Pins
-from shardwell.transfer.retry import Link, persist
+from shardwell.transfer.retry import HostAccess, persist
 
 MOST_LISTING_BYTES = 10**9
 
 
 @dataclass(frozen=True)
-class Origin:
+class UpstreamHosts:
     """An `Upstream`."""
 
     mirror: str | None = None
     pins: Pins = field(default_factory=Pins)
-    link: Link = field(default_factory=lambda: Link(LocalSite()))
+    access: HostAccess = field(default_factory=lambda: HostAccess(LocalSite()))
 
-    def wanted(self, role: str, source: Source) -> Wanted:
-        return Wanted(role, source, urls_of(source, self.mirror), self.pins.find(source, self.mirror))
+    def wanted(self, role: str, source: Source) -> FileRequest:
+        return FileRequest(role, source, urls_of(source, self.mirror), self.pins.find(source, self.mirror))
 
     def lines(self, source: Source) -> list[str]:
         try:
@@ -54,7 +54,7 @@ class Origin:
             return False
         # A web server shows a folder as a page, which a probe cannot tell from a file.
         if is_http(url) and not source.path:
-            return not remote.first_bytes(url, 256, self.link).lstrip().startswith(b"<")
+            return not remote.first_bytes(url, 256, self.access).lstrip().startswith(b"<")
         return True
 
     def glob(self, pattern: str) -> list[str]:
@@ -62,14 +62,14 @@ class Origin:
             raise UsageError(
                 f"{redact(pattern)} is a glob, but HTTP cannot list files. Give URLs or a listing."
             )
-        return persist(pattern, self.link, lambda: bucket.glob(pattern))
+        return persist(pattern, self.access, lambda: bucket.glob(pattern))
 
     def read(self, source: Source) -> tuple[str, bytes]:
         """A small file whole, and the URL that it came from."""
         wanted = replace(self.wanted("listing", source), most_bytes=MOST_LISTING_BYTES)
         try:
             with tempfile.TemporaryDirectory(prefix="shardwell-", ignore_cleanup_errors=True) as folder:
-                fetch = Fetch(wanted, Path(folder), self.link)
+                fetch = Fetch(wanted, Path(folder), self.access)
                 try:
                     return fetch.result().url, fetch.path().read_bytes()
                 finally:
@@ -85,9 +85,9 @@ class Origin:
         return url, parse_listing(data, url)
 
     def _probed(self, url: str) -> str:
-        remote.probe(url, self.link)
+        remote.probe(url, self.access)
         return url
 
 
 def glob_files(pattern: str) -> list[str]:
-    return Origin().glob(pattern)
+    return UpstreamHosts().glob(pattern)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from shardwell.datasets.criteo import unpack as unpacking
 from shardwell.datasets.criteo.chunks import read_chunk
-from shardwell.datasets.criteo.layout import Layout
+from shardwell.datasets.criteo.layout import LineLayout
 from shardwell.datasets.criteo.lines import Row, blocks, parse_line
 from shardwell.datasets.criteo.parse import parse_block
 from shardwell.errors import DataError
@@ -214,7 +214,7 @@ def test_the_scanner_equals_the_careful_reader(edits, separator, end, ignored, s
     for row, column, cell in edits:
         table[row][column] = cell
     text = end.join(separator.encode().join(row) for row in table)
-    layout = Layout(separator, tuple(-1 if role == ignored else role for role in range(40)))
+    layout = LineLayout(separator, tuple(-1 if role == ignored else role for role in range(40)))
     careful = [parse_line(line, layout) for line in text.splitlines()]
 
     rows, rejected, lines = [], [], 0

@@ -14,7 +14,7 @@ def test_a_tally_keeps_counts_and_order_as_it_grows(monkeypatch, sparse_slots):
     monkeypatch.setattr(tables, "_FIRST_SLOTS", 4)
     monkeypatch.setattr(tables, "_SPARSE_SLOTS", sparse_slots)
     keys = np.concatenate([EDGES, np.random.default_rng(0).integers(20_000, size=50_000) << 17, EDGES])
-    tally = tables.Tally()
+    tally = tables.KeyCounts()
     for part in np.array_split(keys.astype(np.uint64), 7):
         tally.add(part, np.ones(len(part), np.uint32))
     found, counts = tally.result()
@@ -22,7 +22,7 @@ def test_a_tally_keeps_counts_and_order_as_it_grows(monkeypatch, sparse_slots):
 
 
 def test_a_count_may_reach_the_limit_of_rows():
-    tally = tables.Tally()
+    tally = tables.KeyCounts()
     tally.add(np.array([5, 6, 5], np.uint64), np.array([MOST_ROWS - 1, 1, 1], np.uint32))
     assert [array.tolist() for array in tally.result()] == [[5, 6], [MOST_ROWS, 1]]
 

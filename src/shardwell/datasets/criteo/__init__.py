@@ -11,7 +11,7 @@ from shardwell.datasets.criteo.settings import Settings, parse_settings
 from shardwell.datasets.criteo.sources import list_shards, sources
 from shardwell.errors import UsageError
 from shardwell.model.dataset import About, Dataset, Input, Shard
-from shardwell.model.steps import RunStage, Steps, Workspace
+from shardwell.model.stage import RunStage, Steps, Workspace
 
 if TYPE_CHECKING:
     from shardwell.model.ledger import Ledger

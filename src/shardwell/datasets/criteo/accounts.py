@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardwell.model.receipt import OutputFile, Rows
-from shardwell.model.steps import Outcome, Workspace
+from shardwell.model.stage import Outcome, Workspace
 
 LEFT_OVER = "after the last full record"
 

@@ -14,7 +14,7 @@ from shardwell.datasets.criteo.chunks import Chunk, read_chunk
 from shardwell.datasets.criteo.counts import Words, read_columns
 from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, INTEGERS, SCHEMA
 from shardwell.model.receipt import OutputFile
-from shardwell.model.steps import Workspace
+from shardwell.model.stage import Workspace
 
 
 class Examples(NamedTuple):

@@ -32,7 +32,7 @@ class NotCriteo(DataError):
 
 
 @dataclass(frozen=True)
-class Layout:
+class LineLayout:
     separator: str
     roles: tuple[int, ...]
     """For each field of a line: 0 the label, 1-13 an integer, 14-39 a category, or `IGNORED`."""
@@ -58,7 +58,7 @@ def split_fields(line: str, separator: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
-def detect_layout(head: bytes, name: str, *, labelled: bool) -> Layout:
+def detect_layout(head: bytes, name: str, *, labelled: bool) -> LineLayout:
     raw = head.splitlines(keepends=True)
     if len(head) >= HEAD_BYTES:
         raw = raw[:-1] or raw
@@ -82,12 +82,12 @@ def detect_layout(head: bytes, name: str, *, labelled: bool) -> Layout:
         if _is_header(fields):
             rows = [row for _, row in full[place + 1 :]]
             roles = _named_roles(fields, rows, name, labelled)
-            return Layout(separator, roles, tuple(fields), at + 1, sum(map(len, raw[: at + 1])))
+            return LineLayout(separator, roles, tuple(fields), at + 1, sum(map(len, raw[: at + 1])))
         if sum(map(bool, fields)) > _TITLE_CELLS:
             break
     above = next((at for at, fields in lines if not _is_title(fields)), 0)
     roles = _plain_roles([fields for at, fields in full if at >= above] or [full[0][1]], name, labelled)
-    return Layout(separator, roles, (), above, sum(map(len, raw[:above])))
+    return LineLayout(separator, roles, (), above, sum(map(len, raw[:above])))
 
 
 def _is_title(fields: list[str]) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.chunks import pooled
 from shardwell.datasets.criteo.fields import NUMBERS
-from shardwell.datasets.criteo.layout import NUMBER, Layout, split_fields
+from shardwell.datasets.criteo.layout import NUMBER, LineLayout, split_fields
 from shardwell.model.text import one_line, plural
 
 LONGEST_LINE = 1 << 16
@@ -24,7 +24,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,(?![0-9]{3}$)[0-9]+")
 
 
-class Row(NamedTuple):
+class ParsedLine(NamedTuple):
     numbers: list[float]
     """The label and the integers, with NaN for an empty one."""
     categories: list[str]
@@ -59,7 +59,7 @@ def _after_last_line(block: NDArray[np.uint8], end: int) -> int:
     return 0
 
 
-def parse_line(line: bytes, layout: Layout) -> Row | str | None:
+def parse_line(line: bytes, layout: LineLayout) -> ParsedLine | str | None:
     """A row, the reason to reject the line, or None for a line that is no row: blank, or the header again."""
     if len(line) > LONGEST_LINE:
         return f"the line is longer than {LONGEST_LINE:,} bytes"
@@ -82,7 +82,7 @@ def parse_line(line: bytes, layout: Layout) -> Row | str | None:
         else:
             numbers.append(number)
     categories = [fields[cast(int, place)] for place in layout.places[NUMBERS:]]
-    return Row(numbers, categories, "\ufffd" in text and text.encode() != line)
+    return ParsedLine(numbers, categories, "\ufffd" in text and text.encode() != line)
 
 
 def _number(field: str) -> float | str:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.chunks import Chunk, pooled
 from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, NUMBERS
-from shardwell.datasets.criteo.layout import Layout
-from shardwell.datasets.criteo.lines import PADDING, Row, parse_line
+from shardwell.datasets.criteo.layout import LineLayout
+from shardwell.datasets.criteo.lines import PADDING, ParsedLine, parse_line
 from shardwell.datasets.criteo.scanner import eight_bytes, most_rows, scan
 
 _HEX = re.compile("[0-9a-f]{8}")
@@ -27,7 +27,7 @@ class Parsed:
     """A row for each such line: its number in the block from 1, its start and its stop."""
 
 
-def parse_block(text: NDArray[np.uint8], layout: Layout) -> Parsed:
+def parse_block(text: NDArray[np.uint8], layout: LineLayout) -> Parsed:
     """`text` is one of `lines.blocks`."""
     end = len(text) - PADDING
     # For a clean block this is exact, so its arrays are stored without a copy.
@@ -42,7 +42,7 @@ def parse_block(text: NDArray[np.uint8], layout: Layout) -> Parsed:
         if at >= end:
             break
         row = parse_line(text[at:stop].tobytes(), layout)
-        if isinstance(row, Row):
+        if isinstance(row, ParsedLine):
             numbers[:, rows] = row.numbers
             # Weights are divided in float64, so float32 will do only while it loses nothing.
             if not np.array_equal(numbers[:, rows], row.numbers, equal_nan=True):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.settings import Settings
 from shardwell.model.receipt import OutputFile
-from shardwell.model.steps import Outcome, Workspace
+from shardwell.model.stage import Outcome, Workspace
 
 _PIECE = 1 << 20
 

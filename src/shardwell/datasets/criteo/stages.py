@@ -18,7 +18,7 @@ from shardwell.datasets.criteo.vocabulary import cat2id, write_assets
 from shardwell.datasets.criteo.write import Encoding, write_mindrecord, write_parquet
 from shardwell.errors import DataError
 from shardwell.model.receipt import OutputFile, Receipt
-from shardwell.model.steps import RunStage, Step
+from shardwell.model.stage import RunStage, Unit
 from shardwell.model.text import plural
 
 STEP_ROWS = 1_250_000
@@ -41,12 +41,12 @@ def stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list
     }
 
     # The split waits until here, where the merge would leave all other workers idle.
-    add_up = Step("merge", "merge", partial(merge_counts, counts), counts, shared=True)
+    add_up = Unit("merge", "merge", partial(merge_counts, counts), counts, shared=True)
     merge, split = run([add_up, _split_step(rows, settings)])
     records = _count_records(rows, split, settings)
     merged, threshold = merge.outputs[0], settings.threshold
     choose = partial(cat2id, merged, threshold)
-    (ids,) = run([Step("cat2id", "cat2id", choose, (merged,), {"threshold": threshold}, shared=True)])
+    (ids,) = run([Unit("cat2id", "cat2id", choose, (merged,), {"threshold": threshold}, shared=True)])
     frequent = ids.outputs[0]
 
     encoding = Encoding(
@@ -61,7 +61,7 @@ def stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list
         writes = [*_parquet_steps(encoding, labelled=True), *_parquet_steps(unlabelled, labelled=False)]
     facts["settings"] = dataclasses.asdict(settings)
     publish = partial(write_assets, merged, frequent, ranges, facts)
-    assets = Step("vocabulary", "vocabulary", publish, (merged, frequent), ranges | facts)
+    assets = Unit("vocabulary", "vocabulary", publish, (merged, frequent), ranges | facts)
     # First, or it would run alone after the writes, which all end at about the same time.
     vocabulary, *written = run([assets, *writes, *_accounts_steps(source, rows, settings)])
     return [*written, vocabulary]
@@ -100,27 +100,27 @@ def _count_records(rows: int, split: Receipt, settings: Settings) -> dict[str, i
     return {"train": total - test, "test": test}
 
 
-def _split_step(rows: int, settings: Settings) -> Step:
+def _split_step(rows: int, settings: Settings) -> Unit:
     decides = [rows, settings.line_per_sample, settings.test_size, settings.seed]
-    return Step(
+    return Unit(
         "split", "split", partial(draw_split, rows, settings), settings={"draw": decides}, shared=True
     )
 
 
-def _stats_steps(chunks: tuple[OutputFile, ...]) -> list[Step]:
+def _stats_steps(chunks: tuple[OutputFile, ...]) -> list[Unit]:
     groups = [chunks[start:stop] for start, stop in _shares(len(chunks), sum(chunk.rows for chunk in chunks))]
     return [
-        Step("stats", f"stats-{number:03}", partial(count_chunks, group), group, shared=True)
+        Unit("stats", f"stats-{number:03}", partial(count_chunks, group), group, shared=True)
         for number, group in enumerate(groups)
     ]
 
 
-def _mindrecord_steps(encoding: Encoding, records: dict[str, int]) -> list[Step]:
+def _mindrecord_steps(encoding: Encoding, records: dict[str, int]) -> list[Unit]:
     # The files of a set cannot be renamed, so their folder takes the hash of all that decides them.
     decides = [encoding.line_per_sample, encoding.maximum, [file.sha256 for file in encoding.needs]]
     group = hashlib.sha256(repr(decides).encode()).hexdigest()[:16]
     return [
-        Step(
+        Unit(
             "write",
             f"write-{split}-{start:02}",
             partial(write_mindrecord, encoding, split, files, range(start, stop), group),
@@ -133,9 +133,9 @@ def _mindrecord_steps(encoding: Encoding, records: dict[str, int]) -> list[Step]
     ]
 
 
-def _parquet_steps(encoding: Encoding, *, labelled: bool) -> list[Step]:
+def _parquet_steps(encoding: Encoding, *, labelled: bool) -> list[Unit]:
     return [
-        Step(
+        Unit(
             "write",
             f"write-{'labelled' if labelled else 'unlabelled'}-{number:03}",
             partial(write_parquet, encoding, labelled, start, stop),
@@ -146,7 +146,7 @@ def _parquet_steps(encoding: Encoding, *, labelled: bool) -> list[Step]:
     ]
 
 
-def _accounts_steps(source: Receipt, rows: int, settings: Settings) -> list[Step]:
+def _accounts_steps(source: Receipt, rows: int, settings: Settings) -> list[Unit]:
     """None when every row was read as it is and is in the data."""
     mindrecord = settings.format == "mindrecord"
     texts = [facts for split, facts in source.metadata.items() if split == "train" or not mindrecord]
@@ -155,7 +155,7 @@ def _accounts_steps(source: Receipt, rows: int, settings: Settings) -> list[Step
         return []
     rejects = tuple(file for file in source.outputs if file.kind == "rejects")
     run = partial(write_accounts, texts, left_over, rejects)
-    return [Step("accounts", "accounts", run, rejects, {"texts": texts, "left_over": left_over})]
+    return [Unit("accounts", "accounts", run, rejects, {"texts": texts, "left_over": left_over})]
 
 
 def _shares(items: int, rows: int) -> list[tuple[int, int]]:

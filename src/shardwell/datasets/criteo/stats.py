@@ -10,9 +10,9 @@ import pyarrow as pa
 from shardwell.datasets.criteo.chunks import read_chunk
 from shardwell.datasets.criteo.counts import Words, read_column, write_counts
 from shardwell.datasets.criteo.fields import CATEGORIES
-from shardwell.datasets.criteo.tables import Tally, column_keys
+from shardwell.datasets.criteo.tables import KeyCounts, column_keys
 from shardwell.model.receipt import OutputFile
-from shardwell.model.steps import Outcome, Workspace
+from shardwell.model.stage import Outcome, Workspace
 
 
 def count_chunks(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
@@ -25,11 +25,11 @@ def count_chunks(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
 
     def counted(column: int) -> pa.RecordBatch:
         workspace.check()
-        tally = Tally()
+        counter = KeyCounts()
         for chunk, own in zip(chunks, places, strict=True):
             column_keys(chunk.cells[column], chunk.is_word, column, own, rows[: chunk.rows], keys)
-            tally.add(keys[: chunk.rows], ones)
-        return words.batch(*tally.result())
+            counter.add(keys[: chunk.rows], ones)
+        return words.batch(*counter.result())
 
     path = workspace.scratch / "stats.arrow"
     write_counts(path, map(counted, range(CATEGORIES)))
@@ -46,12 +46,12 @@ def merge_counts(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
     paths = [workspace.fetch(file) for file in files]
 
     def summed(column: int) -> pa.RecordBatch:
-        words, tally = Words(), Tally()
+        words, counter = Words(), KeyCounts()
         for path in paths:
             workspace.check()
             batch = read_column(path, column)
-            tally.add(words.keys(batch), batch["count"].to_numpy().copy())
-        return words.batch(*tally.result())
+            counter.add(words.keys(batch), batch["count"].to_numpy().copy())
+        return words.batch(*counter.result())
 
     merged = workspace.scratch / "merged.arrow"
     write_counts(merged, map(summed, range(CATEGORIES)))

@@ -27,7 +27,7 @@ _FIRST_SLOTS = 1 << 15
 _SPARSE_SLOTS = 1 << 22
 
 
-class Tally:
+class KeyCounts:
     """Counts keys, and keeps the order of their first appearance, which decides the ids."""
 
     def __init__(self) -> None:

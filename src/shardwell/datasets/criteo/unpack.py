@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.chunks import write_chunk
 from shardwell.datasets.criteo.fields import MOST_ROWS
-from shardwell.datasets.criteo.layout import HEAD_BYTES, Layout, NotCriteo, detect_layout
+from shardwell.datasets.criteo.layout import HEAD_BYTES, LineLayout, NotCriteo, detect_layout
 from shardwell.datasets.criteo.lines import blocks, parse_line
 from shardwell.datasets.criteo.parse import Parsed, parse_block
 from shardwell.errors import DataError
@@ -26,7 +26,7 @@ from shardwell.formats.encoding import as_utf8
 from shardwell.model.dataset import Input
 from shardwell.model.ledger import Ledger
 from shardwell.model.receipt import OutputFile
-from shardwell.model.steps import Workspace
+from shardwell.model.stage import Workspace
 from shardwell.model.text import one_line
 
 BLOCK_BYTES = 32_000_000
@@ -100,7 +100,9 @@ def _unpack_text(
     return chunks
 
 
-def _stored_blocks(stream: BinaryIO, layout: Layout, split: str, workspace: Workspace) -> Iterator[_Block]:
+def _stored_blocks(
+    stream: BinaryIO, layout: LineLayout, split: str, workspace: Workspace
+) -> Iterator[_Block]:
     """In order. Other threads parse and store a few blocks while this one reads the next."""
 
     def store(number: int, text: NDArray[np.uint8]) -> _Block:

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from shardwell.datasets.criteo.counts import read_columns, values_of, write_counts
 from shardwell.datasets.criteo.fields import CATEGORY_NAMES, COUNTS, FIELDS, INTEGER_NAMES, RANGES, VOCABULARY
 from shardwell.model.receipt import OutputFile
-from shardwell.model.steps import Outcome, Workspace
+from shardwell.model.stage import Outcome, Workspace
 
 _COUNTS = pa.schema({"column": pa.string(), "value": pa.string(), "count": pa.int64()})
 _VOCABULARY = _COUNTS.append(pa.field("id", pa.int32()))

@@ -14,7 +14,7 @@ from shardwell.datasets.criteo.split import read_split
 from shardwell.formats.mindrecord import FileSet, Record, write_file
 from shardwell.formats.parquet_writer import ParquetParts
 from shardwell.model.receipt import OutputFile, Rows
-from shardwell.model.steps import Outcome, Workspace
+from shardwell.model.stage import Outcome, Workspace
 
 _BATCH_ROWS = 32_000
 _FIELD_TYPES = {"label": "float32", "feat_vals": "float32", "feat_ids": "int32"}

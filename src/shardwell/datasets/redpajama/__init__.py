@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from shardwell.datasets.redpajama.columns import SCHEMA, TAIL_SCHEMA
 from shardwell.datasets.redpajama.configs import Config, parse_config
-from shardwell.datasets.redpajama.recipes import dedup, filters
+from shardwell.datasets.redpajama.filters import dedup, filters
 from shardwell.datasets.registry import refuse_settings
 from shardwell.model.dataset import About, Dataset, Input, Shard, Source, Upstream
 

@@ -16,7 +16,7 @@ from shardwell.datasets.redpajama.duplicates import duplicate_rows
 from shardwell.datasets.redpajama.ids import document_ids
 from shardwell.datasets.redpajama.signals import Signals
 from shardwell.errors import DataError
-from shardwell.formats.jsonl import Pick, Rows, read_rows
+from shardwell.formats.jsonl import ParsedLines, Pick, read_rows
 from shardwell.formats.jsonl.values import NULL, Misfit, converter
 from shardwell.model.columns import json_column
 from shardwell.model.text import one_line
@@ -65,7 +65,7 @@ def _read_tail(tag: str, documents: Input, ledger: Ledger) -> Iterator[pa.Record
 
 
 def _pair(
-    rows: Rows, signals: Signals, ledger: Ledger, file: str
+    rows: ParsedLines, signals: Signals, ledger: Ledger, file: str
 ) -> tuple[pa.RecordBatch, pa.RecordBatch, Numbers] | None:
     """The documents that have signals, those signals, and their row numbers. The others are rejected."""
     found = signals.between(int(rows.numbers[0]), int(rows.numbers[-1]))

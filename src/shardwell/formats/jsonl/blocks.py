@@ -18,7 +18,7 @@ PADDING = 128
 
 
 @dataclass(frozen=True)
-class Block:
+class LineBlock:
     """`buffer[:size]` holds whole lines, each with its line feed, until the next block is asked for."""
 
     buffer: mmap.mmap
@@ -32,7 +32,7 @@ class LongLine:
     start: bytes
 
 
-def blocks(stream: BinaryIO) -> Iterator[Block | LongLine]:
+def blocks(stream: BinaryIO) -> Iterator[LineBlock | LongLine]:
     buffer = _new_buffer()
     source = _LineFeeds(stream, buffer)
     held = 0
@@ -48,12 +48,12 @@ def blocks(stream: BinaryIO) -> Iterator[Block | LongLine]:
             held = 0
         size = buffer.rfind(b"\n", held, filled) + 1
         if size:
-            yield Block(buffer, size)
+            yield LineBlock(buffer, size)
             buffer.move(0, size, filled - size)
         held = filled - size
     if held:
         buffer[held] = ord("\n")
-        yield Block(buffer, held + 1)
+        yield LineBlock(buffer, held + 1)
 
 
 def _new_buffer() -> mmap.mmap:

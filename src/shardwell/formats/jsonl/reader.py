@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shardwell.formats.compression import decompressed
 from shardwell.formats.encoding import as_utf8
-from shardwell.formats.jsonl.blocks import MAX_LINE_BYTES, Block, LongLine, blocks
+from shardwell.formats.jsonl.blocks import MAX_LINE_BYTES, LineBlock, LongLine, blocks
 from shardwell.formats.jsonl.careful import LineParser, trimmed
 from shardwell.formats.jsonl.picks import Pick
 from shardwell.formats.jsonl.values import Misfit
@@ -40,7 +40,7 @@ class Reject(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class ParsedLines:
     """What became of a run of lines. The arrays have an entry for each row of `batch`."""
 
     batch: pa.RecordBatch
@@ -50,11 +50,11 @@ class Rows:
     """From 1 in the file."""
     repaired: Mask
     rejects: list[Reject]
-    _block: Block | None = None
+    _block: LineBlock | None = None
     _spans: Spans | None = None
 
     def text(self, row: int) -> bytes:
-        """A row's line. Ask before the next `Rows` is read."""
+        """A row's line. Ask before the next `ParsedLines` is read."""
         if self._block is None or self._spans is None:
             raise IndexError(row)
         start, end = self._spans[row].tolist()
@@ -76,7 +76,7 @@ def read_jsonl(file: Input, schema: pa.Schema, ledger: Ledger) -> Iterator[pa.Re
             yield rows.batch.replace_schema_metadata(schema.metadata)
 
 
-def read_rows(file: Input, picks: Sequence[Pick]) -> Generator[Rows, None, None]:
+def read_rows(file: Input, picks: Sequence[Pick]) -> Generator[ParsedLines, None, None]:
     """For a reader that joins files, and so needs to know where each row was."""
     parser = _Parser(picks)
     with decompressed(file) as stream:
@@ -95,16 +95,16 @@ class _Parser:
         self._fast: BlockParser | None = None
         self._next_number, self._next_line = 0, 1
 
-    def long_line(self, line: LongLine) -> Rows:
+    def long_line(self, line: LongLine) -> ParsedLines:
         reject = Reject(
             self._next_number, self._next_line, f"over {MAX_LINE_BYTES >> 20} MiB long", line.start
         )
         self._next_number += 1
         self._next_line += 1
         none = np.empty(0, np.int64)
-        return Rows(pa.RecordBatch.from_pylist([], self._schema), none, none, none > 0, [reject])
+        return ParsedLines(pa.RecordBatch.from_pylist([], self._schema), none, none, none > 0, [reject])
 
-    def block(self, block: Block) -> Iterator[Rows]:
+    def block(self, block: LineBlock) -> Iterator[ParsedLines]:
         fast = _worth_compiling(block.size)
         most = max(1, BATCH_CELLS // max(len(self._picks), 16))
         start = 0
@@ -113,14 +113,14 @@ class _Parser:
             yield self._rows(block, lines, sure, columns)
             start = int(lines[-1, 1]) + 1
 
-    def _scan(self, block: Block, start: int, most: int) -> tuple[Spans, Mask, list[pa.Array]]:
+    def _scan(self, block: LineBlock, start: int, most: int) -> tuple[Spans, Mask, list[pa.Array]]:
         if self._fast is None:
             from shardwell.formats.jsonl.fast import BlockParser
 
             self._fast = BlockParser(self._picks)
         return self._fast.parse(np.frombuffer(block.buffer, np.uint8), start, block.size, most)
 
-    def _split(self, block: Block, start: int, most: int) -> tuple[Spans, Mask, list[pa.Array]]:
+    def _split(self, block: LineBlock, start: int, most: int) -> tuple[Spans, Mask, list[pa.Array]]:
         lines: list[tuple[int, int]] = []
         while start < block.size and len(lines) < most:
             end = block.buffer.find(b"\n", start)
@@ -128,7 +128,7 @@ class _Parser:
             start = end + 1
         return np.array(lines, np.int32), np.zeros(len(lines), bool), []
 
-    def _rows(self, block: Block, lines: Spans, sure: Mask, columns: list[pa.Array]) -> Rows:
+    def _rows(self, block: LineBlock, lines: Spans, sure: Mask, columns: list[pa.Array]) -> ParsedLines:
         """`columns` holds the lines that are `sure`. The others are read here, one at a time."""
         added, blank, repaired = np.zeros((3, len(lines)), bool)
         values, refused = [], []
@@ -151,7 +151,7 @@ class _Parser:
         self._next_number, self._next_line = int(numbers[-1]) + 1, int(places[-1]) + 1
         rejects = [Reject(int(numbers[i]), int(places[i]), reason, text) for i, reason, text in refused]
         batch, kept = pa.RecordBatch.from_arrays(columns, schema=self._schema), sure | added
-        return Rows(batch, numbers[kept], places[kept], repaired[kept], rejects, block, lines[kept])
+        return ParsedLines(batch, numbers[kept], places[kept], repaired[kept], rejects, block, lines[kept])
 
 
 def _interleaved(these: list[pa.Array], here: Mask, those: list[pa.Array], there: Mask) -> list[pa.Array]:

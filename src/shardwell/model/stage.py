@@ -62,7 +62,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Step:
+class Unit:
     """One task. It does not run again while `name`, `needs` and `settings` stay the same."""
 
     stage: str
@@ -78,7 +78,7 @@ class Step:
     """A shared step keeps intermediates for all configs. Any other is part of this config's revision."""
 
 
-RunStage = Callable[[Sequence[Step]], list[Receipt]]
+RunStage = Callable[[Sequence[Unit]], list[Receipt]]
 """Runs steps that do not depend on each other, and gives their receipts in the same order."""
 
 

@@ -19,7 +19,7 @@ from shardwell.tasks.stages import task_of
 _KEPT_SECONDS = 30.0
 
 
-class _Ending(NamedTuple):
+class _TaskOutcome(NamedTuple):
     at: float
     run_id: UUID
     stage: str
@@ -27,34 +27,34 @@ class _Ending(NamedTuple):
     error: ShardwellError | None
 
 
-class Endings:
+class TaskOutcomes:
     """A worker sends its events in the background, so one that dies takes the last few with it."""
 
     def __init__(self) -> None:
-        self._latest: deque[_Ending] = deque()
+        self._latest: deque[_TaskOutcome] = deque()
         self._workers: set[str] = set()
 
     def note(self, call: Call[Any], run_id: UUID, outcome: object) -> None:
         error = outcome if isinstance(outcome, ShardwellError) else None
-        self._latest.append(_Ending(time.monotonic(), run_id, call.stage, call.label, error))
+        self._latest.append(_TaskOutcome(time.monotonic(), run_id, call.stage, call.label, error))
         if isinstance(error, WorkerDied):
             _report(self._latest[-1])
 
     def compare(self, workers: Collection[str]) -> None:
         """With the cluster's workers as they were last time."""
         if self._workers.difference(workers):
-            for ending in self._latest:
-                _report(ending)
+            for ended in self._latest:
+                _report(ended)
         self._workers = set(workers)
         while self._latest and self._latest[0].at < time.monotonic() - _KEPT_SECONDS:
             self._latest.popleft()
 
 
-def _report(ending: _Ending) -> None:
+def _report(ended: _TaskOutcome) -> None:
     """As an event, since the server may not even have heard of the task's start."""
-    run_id, error = ending.run_id, ending.error
+    run_id, error = ended.run_id, ended.error
     run = TaskRun(
-        id=run_id, name=ending.label, task_key=task_of(ending.stage).task_key, dynamic_key=str(run_id)
+        id=run_id, name=ended.label, task_key=task_of(ended.stage).task_key, dynamic_key=str(run_id)
     )
     failed = Crashed if isinstance(error, WorkerDied) else Failed
     emit_task_run_state_change_event(run, None, failed(message=str(error)) if error else Completed())
