@@ -11,7 +11,10 @@ from shardwell.cli.parser import build_parser
 from shardwell.model.result import SyncResult
 
 MODULES = ("shardwell", "shardwell.arrays", "shardwell.datasets", "shardwell.flows")
-_PRIVATE_MEMBERS = {"Dataset": {"steps", "filters", "dedup", "file_format"}, "Ledger": {"inherit", "rows"}}
+_PRIVATE_MEMBERS = {
+    "Dataset": {"steps", "filters", "dedup", "file_format", "store_format"},
+    "Ledger": {"inherit", "rows"},
+}
 
 
 def commands():

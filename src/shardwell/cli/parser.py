@@ -86,9 +86,14 @@ def build_parser() -> argparse.ArgumentParser:
     head.add_argument("-n", "--rows", type=int, default=50, metavar="N", help="how many (50)")
     head.add_argument("--split", help="from this split")
     head.add_argument("--columns", metavar="A,B", help="only these columns")
+    head.add_argument("--where", metavar="EXPR", help="only rows for which this holds")
+    head.add_argument(
+        "--dropped", nargs="?", const="", metavar="RULE", help="the rows that a recipe dropped, and why"
+    )
     command("log", "history", "list a dataset's revisions", ref)
     diff = command("diff", "history", "compare two revisions", ("old", _REF))
     diff.add_argument("new", nargs="?", metavar="NEW", help="without it, OLD is compared with the one before")
+    diff.add_argument("--rows", action="store_true", help="also count the rows added and removed, by content")
     command("verify", "inspect", "check every file of a revision against its hash", ref)
     report = command("report", "history", "write a self-contained HTML page about a revision", ref)
     report.add_argument("--output", "-o", metavar="FILE", help="where to write it")

@@ -30,6 +30,7 @@ def publish(
     outputs = manifest.outputs(table, "data", "asset")
     files = list(map(DataFile, *(outputs[name].to_pylist() for name in DataFile.__struct_fields__)))
     commit = Commit(
+        format=job.dataset.store_format,
         number=number,
         directory=new_directory(number),
         created=now(),

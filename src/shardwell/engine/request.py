@@ -11,13 +11,13 @@ import msgspec
 from shardwell.curate.naming import derived_name
 from shardwell.datasets import registry
 from shardwell.engine.job import Job
+from shardwell.engine.targets import definition_of, recorded_definition
 from shardwell.errors import UsageError
-from shardwell.model.commit import Definition, Selection, Tracking
+from shardwell.model.commit import Selection, Tracking
 from shardwell.model.options import SyncOptions
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute, store_location
-from shardwell.reading.refs import split_name
-from shardwell.store.shelf import NAME, WORK, Shelf, configs_of
+from shardwell.store.shelf import NAME, WORK, Shelf
 
 
 def make_job(target: str, options: SyncOptions) -> Job:
@@ -25,9 +25,11 @@ def make_job(target: str, options: SyncOptions) -> Job:
     store = store_location(options.store)
     if redact(store) != store:
         raise UsageError("--store must not hold credentials. Put them in the environment.")
-    recipe, recorded = _recipe(target, store, options)
-    config = options.as_ or recorded or derived_name(recipe)
-    job = Job(Shelf(store, recipe.name, config), recipe, options, (Selection(options.limit, options.match),))
+    definition, recorded = definition_of(target, store, options)
+    config = options.as_ or recorded or derived_name(definition)
+    job = Job(
+        Shelf(store, definition.name, config), definition, options, (Selection(options.limit, options.match),)
+    )
     _check_installed(job)
     _check_name(job)
     mirror = options.mirror or _mirror_from_environment(job) or _mirror_of_base(job)
@@ -59,52 +61,6 @@ def refresh_job(shelf: Shelf, tracking: Tracking, options: SyncOptions) -> Job:
     return job
 
 
-def _recipe(target: str, store: str, options: SyncOptions) -> tuple[Definition, str | None]:
-    """The recipe, and the config's name if the target is a derived config that the store has."""
-    declaration = None
-    if target.lower().endswith(".toml"):
-        from shardwell.datasets.declared import declared, load_declaration
-
-        declaration = load_declaration(target)
-        dataset = declared(declaration, None, options.set)
-    else:
-        if "@" in target:
-            raise UsageError(f"A sync makes the next revision, so leave the @ out of {target}.")
-        name, config = split_name(target)
-        recorded = _recorded(Shelf(store, name, config or registry.default_config(name)))
-        if recorded and config not in (None, recorded.base):
-            if options.filter or options.where or options.dedup or options.columns or options.set:
-                raise UsageError(
-                    f"{target} has a recipe already. Give a whole new one to {name}/{recorded.base}."
-                )
-            return recorded, config
-        if name not in registry.BUILT_IN:
-            recipes = [recorded, *map(_recorded, configs_of(store, name))]
-            declaration = next((recipe.declaration for recipe in recipes if recipe), None)
-        if declaration is None:
-            dataset = registry.load(name, config, options.set)
-        else:
-            from shardwell.datasets.declared import declared
-
-            dataset = declared(declaration, config, options.set)
-    recipe = Definition(
-        name=dataset.name,
-        base=dataset.config,
-        declaration=declaration,
-        filters=tuple(sorted(set(options.filter))),
-        where=options.where,
-        dedup=options.dedup,
-        columns=options.columns,
-        settings={key: str(value) for key, value in sorted(dataset.settings.items())},
-    )
-    return recipe, None
-
-
-def _recorded(shelf: Shelf) -> Definition | None:
-    latest = shelf.latest()
-    return shelf.tracking(latest).definition if latest else None
-
-
 def _check_installed(job: Job) -> None:
     for module, extra in job.dataset.requires.items():
         if find_spec(module) is None:
@@ -118,7 +74,7 @@ def _check_name(job: Job) -> None:
     config, natural = job.shelf.config, derived_name(job.definition)
     if not NAME.fullmatch(config) or config == WORK:
         raise UsageError(f"--as {config!r} is not a name. Use letters, digits and _ . + -")
-    taken = _recorded(job.shelf)
+    taken = recorded_definition(job.shelf)
     if config != natural and taken is None and _is_own_config(job):
         raise UsageError(
             f"--as {config} is the name of one of {job.definition.name}'s own configs. Choose another."

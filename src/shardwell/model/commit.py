@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from shardwell.model.receipt import Rows
 from shardwell.model.result import Changes, Failure
 
-FORMAT = 1
+FORMAT = 2
+"""The highest that this release reads. A commit has the lowest that describes it."""
 
 
 class Selection(Struct, frozen=True):
@@ -66,7 +67,7 @@ class DataFile(Struct, frozen=True, array_like=True):
 class Commit(Struct, frozen=True, kw_only=True):
     """`commits/<number>.json`. Creating it is what publishes a revision."""
 
-    format: int = FORMAT
+    format: int = 1
     number: int
     directory: str
     """`revisions/<id>`."""

@@ -104,12 +104,12 @@ class About:
 
 @dataclass(frozen=True)
 class Filter:
-    """A named recipe for `--filter`. A row is kept when every rule holds."""
+    """Named rules for `--filter`. A row is kept when every rule holds."""
 
     rules: tuple[str, ...] = ()
     """Expressions in the language of `--where`. Each is its own line of the funnel."""
     unavailable: str = ""
-    """Why this config cannot use the recipe, when it cannot."""
+    """Why this config cannot use them, when it cannot."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,8 @@ class Dataset:
     parsing: Mapping[str, Any] = field(default_factory=dict)
     """Other JSON values that change the rows, such as a delimiter. They go into the fingerprint."""
     file_format: str = "parquet"
+    store_format: int = 1
+    """2 for a dataset that the first release would misread, or could not make again."""
     requires: Mapping[str, str] = field(default_factory=dict)
     """Modules that must be installed, each with the extra of Shardwell that brings it."""
     filters: Mapping[str, Filter] = field(default_factory=dict)

@@ -1,0 +1,114 @@
+"""Rows of one split on their way through a recipe's steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+Mask = NDArray[np.bool_] | pa.BooleanArray
+"""A value for each row. A null is false."""
+
+
+class Account(Protocol):
+    """Where a step's batches report what left them."""
+
+    def drop(self, rule: str, rows: pa.RecordBatch, at: NDArray[np.intp], kept: pa.Array | None) -> None: ...
+
+    def reject(self, rows: pa.RecordBatch, reasons: Sequence[str]) -> None: ...
+
+    def count(self, counts: Mapping[str, Any]) -> None: ...
+
+
+class Batch:
+    """Rows leave it only through its methods, so that each one is accounted for."""
+
+    def __init__(self, rows: pa.RecordBatch, split: str, account: Account) -> None:
+        self.split = split
+        self._rows = rows
+        self._account = account
+        self._moved: list[Batch] = []
+        self._derived: dict[tuple[str, object], tuple[Any, NDArray[np.intp]]] = {}
+
+    def __len__(self) -> int:
+        return int(self._rows.num_rows)
+
+    def __getitem__(self, column: str) -> pa.Array:
+        return self._rows[column]
+
+    @property
+    def rows(self) -> pa.RecordBatch:
+        return self._rows
+
+    def set(self, column: pa.Field | str, values: pa.Array) -> None:
+        """Replace a column, or add one at the end."""
+        schema = self._rows.schema
+        name = column if isinstance(column, str) else column.name
+        if (at := schema.get_field_index(name)) < 0:
+            self._rows = self._rows.append_column(column, values)
+        else:
+            self._rows = self._rows.set_column(at, schema[at] if column is name else column, values)
+        self._derived = {key: value for key, value in self._derived.items() if key[0] != name}
+
+    def replace(self, rows: pa.RecordBatch) -> None:
+        """The same rows, with other values or columns."""
+        if rows.num_rows != len(self):
+            raise ValueError(f"{rows.num_rows:,} rows cannot replace {len(self):,}: `drop` removes rows")
+        self._rows, self._derived = rows, {}
+
+    def drop(self, failing: Mapping[str, Mask], *, kept: pa.Array | None = None) -> None:
+        """A row counts for the first rule that it fails.
+
+        For duplicates, which have one rule, `kept` has the origin of the row that stays for each that goes.
+        """
+        left = np.ones(len(self), bool)
+        for rule, mask in failing.items():
+            if len(at := np.flatnonzero(_flags(mask) & left)):
+                self._account.drop(rule, self._rows, at, kept)
+                left[at] = False
+        self._keep(left)
+
+    def reject(self, mask: Mask, reasons: Sequence[str]) -> None:
+        """Rows that cannot be used, with a reason for each. They count against --max-rejected-rows."""
+        if (flags := _flags(mask)).any():
+            self._account.reject(self._rows.filter(flags), reasons)
+            self._keep(~flags)
+
+    def move(self, mask: Mask, split: str) -> None:
+        """These rows go on to the next step in another split."""
+        if (flags := _flags(mask)).any():
+            self._moved.append(Batch(self._rows.filter(flags), split, self._account))
+            self._keep(~flags)
+
+    def count(self, counts: Mapping[str, Any]) -> None:
+        """Add numbers, or mappings of them, to the revision's metadata."""
+        self._account.count(counts)
+
+    def derive(self, column: str, compute: Callable[[pa.Array], T]) -> tuple[T, NDArray[np.intp]]:
+        """`compute(column)`, shared with later steps until the column changes.
+
+        Rows may have left since it was computed, so this also gives each present row's position in it.
+        """
+        if (column, compute) not in self._derived:
+            self._derived[column, compute] = compute(self[column]), np.arange(len(self))
+        return self._derived[column, compute]
+
+    def _through(self, step: Callable[[Batch], None], account: Account) -> list[Batch]:
+        """Run one step. Gives this batch, and those that the step moved to other splits."""
+        self._account, self._moved = account, []
+        step(self)
+        return [self, *self._moved]
+
+    def _keep(self, flags: NDArray[np.bool_]) -> None:
+        if not flags.all():
+            self._rows = self._rows.filter(flags)
+            self._derived = {key: (value, at[flags]) for key, (value, at) in self._derived.items()}
+
+
+def _flags(mask: Mask) -> NDArray[np.bool_]:
+    return mask if isinstance(mask, np.ndarray) else np.asarray(mask.fill_null(False))

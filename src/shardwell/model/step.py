@@ -1,0 +1,192 @@
+"""What a `[[step]]` of a recipe is. The fields of a step's class are its keys.
+
+`check` runs once, before any work, where the recipe's files are. What it returns is all that the
+workers get, and together with the fields it is the step's identity.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from shardwell.model.receipt import OutputFile
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import pyarrow as pa
+
+    from shardwell.model.batch import Batch
+    from shardwell.model.stage import RunStage, Workspace
+    from shardwell.reading.revision import Revision
+
+ORIGIN = "_origin"
+
+
+class Given(Protocol):
+    """What `Step.check` may ask. Each raises `UsageError` for what is not there."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        """Of the rows that reach the step, with `_origin`."""
+
+    @property
+    def text(self) -> str:
+        """The name of the recipe's text column, which is checked to hold strings."""
+
+    def column(self, name: str) -> pa.Field: ...
+
+    def path(self, name: str) -> Path:
+        """A file or folder that the recipe names, relative to the recipe."""
+
+    def revision(self, ref: str) -> Revision:
+        """A stored dataset or REF. It goes into the lineage, and is refreshed before this recipe."""
+
+    def kept(self, name: str) -> bytes | None:
+        """In a refresh, the file of `Effect.keep` that the newest revision has. Otherwise None."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """What a step will do."""
+
+    schema: pa.Schema | None = None
+    """Of the rows that leave it, if that differs."""
+    rules: tuple[str, ...] = ()
+    """The reasons for which it may drop a row, in the order in which they apply."""
+    files: Mapping[str, Path | bytes] = field(default_factory=dict)
+    """Data that `open` needs, by a name of the step's choosing. It travels through the store."""
+    keep: tuple[str, ...] = ()
+    """Those of `files` that stay with the revision, in its folder and under that name."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Small JSON values that `open` needs or that decide its result. The commit records them."""
+    code: Path | None = None
+    """A user's Python file. It travels with the tasks, and a refresh fails when it has changed."""
+    samples: bool = True
+    """Whether the rows that it drops may be shown."""
+    conceals: bool = False
+    """Whether it also runs on the rows that earlier steps dropped, before those are shown."""
+    file_format: str = "parquet"
+    """Of a `SinkStep`'s files."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ready:
+    """What a step is opened with: the outcome of its `check`."""
+
+    schema: pa.Schema
+    """Of the rows that reach it."""
+    output: pa.Schema
+    text: str
+    values: Mapping[str, Any]
+    file: Callable[[str], Path]
+    """One of `Effect.files` on local disk, with its hash checked. Read it before `open` returns."""
+    code: bytes = b""
+
+
+class Step(Struct, frozen=True, forbid_unknown_fields=True):
+    """A step that needs only the batch at hand."""
+
+    version: ClassVar[int] = 1
+    """Raise it when the same settings would give other rows: every shard is then built again."""
+    requires: ClassVar[Mapping[str, str]] = {}
+    """Modules that must be installed, each with the extra of Shardwell that brings it."""
+
+    def check(self, given: Given) -> Effect:
+        """Raises `UsageError` for a mistake. The message need not say which step this is."""
+        return Effect()
+
+    def open(self, ready: Ready) -> Callable[[Batch], None]:
+        """Called once in each worker. Several threads may call its result at once, never with no rows."""
+        raise NotImplementedError
+
+
+class Sink(Protocol):
+    """Turns one shard's batches into files."""
+
+    def write(self, batch: Batch) -> None:
+        """Each of the shard's splits comes at least once, if only with no rows."""
+
+    def close(self) -> list[OutputFile]:
+        """Keep the files in the workspace. The `rows` of the data files are the shard's kept rows."""
+
+    def abort(self) -> None: ...
+
+
+class SinkStep(Step, frozen=True):
+    """A step that may end a recipe with files of its own, by an `Effect.file_format` other than Parquet.
+
+    Then `sink` is called in place of `open`, and the sink gives the workspace the rows to observe.
+    """
+
+    def sink(self, ready: Ready) -> Callable[[Workspace], Sink]:
+        """Called once in each worker, and its result once for each shard."""
+        raise NotImplementedError
+
+
+class ShardFiles(NamedTuple):
+    id: str
+    files: tuple[OutputFile, ...]
+
+
+class Verdict(NamedTuple):
+    """What a `CorpusStep` decided for one shard."""
+
+    digest: str = ""
+    """Of the decision itself. While it and the shard's rows stay the same, the shard is not written again."""
+    where: Any = None
+    """A small, picklable value that tells `enforce` where to find the decision."""
+
+
+class Decision(NamedTuple):
+    verdicts: Mapping[str, Verdict]
+    """By shard. A shard that has none keeps all its rows, and `enforce` is not called for it."""
+    metadata: Mapping[str, Any] = {}
+    """JSON values for the revision's metadata."""
+
+
+class Corpus(Protocol):
+    """What `CorpusStep.decide` works with."""
+
+    @property
+    def run(self) -> RunStage: ...
+
+    @property
+    def shards(self) -> Sequence[ShardFiles]:
+        """What the sink of `keys` made of each shard, in listing order."""
+
+    def keys_of(self, ref: str, step: CorpusStep | None = None) -> Sequence[ShardFiles]:
+        """The same for a revision that `check` asked for. Keys that the store has are not made again.
+
+        `step` takes this one's place there, and the text column is that revision's own.
+        """
+
+
+class CorpusStep(Step, frozen=True):
+    """A step that needs all shards. It sees each one twice: for its keys, and with the verdict.
+
+    Within each split of a shard, both passes give the same rows in the same order.
+    """
+
+    finds_duplicates: ClassVar[bool] = True
+    """Whether the rows that it drops count in `rows.duplicate`."""
+
+    def key_settings(self) -> Any:
+        """The JSON value that decides the keys, so that other settings may change and the keys stay."""
+        raise NotImplementedError
+
+    def keys(self, ready: Ready) -> Callable[[Workspace], Sink]:
+        """Called once in each worker, and its result once for each shard. It keeps "work" files."""
+        raise NotImplementedError
+
+    def decide(self, corpus: Corpus) -> Decision:
+        """Runs in the flow, so it only plans: units do the work."""
+        raise NotImplementedError
+
+    def enforce(self, where: Any, workspace: Workspace) -> Callable[[Batch], None]:
+        """For one shard. Its result gets that shard's batches in order."""
+        raise NotImplementedError
