@@ -98,7 +98,7 @@ def test_a_newer_format_is_refused_by_every_command_and_left_as_it_is(upstream, 
     calls += [("status",), ("gc", "--keep", 1), ("rollback", f"{DOLMA}@1"), ("refresh", "--inline")]
     for ran in [*(command(*call) for call in calls), upstream.command("sync"), upstream.command("plan")]:
         assert ran.code == 1
-        assert "store format 3, and this Shardwell reads up to 1. Upgrade" in ran.out + ran.err
+        assert "store format 3, and this Shardwell reads up to 2. Upgrade" in ran.out + ran.err
     assert place.contents() == before
     with pytest.raises(StoreError, match="Upgrade"):
         shardwell.open(DOLMA)

@@ -13,7 +13,7 @@ from shardwell.model.result import SyncResult
 MODULES = ("shardwell", "shardwell.arrays", "shardwell.datasets", "shardwell.flows")
 _PRIVATE_MEMBERS = {
     "Dataset": {"steps", "filters", "dedup", "file_format", "store_format"},
-    "Ledger": {"inherit", "rows"},
+    "Ledger": {"inherit", "rows", "warn", "undeclared"},
 }
 
 

@@ -15,6 +15,7 @@ from shardwell.engine.holdings import ids, overlay
 from shardwell.engine.job import Job, digest
 from shardwell.engine.plan import Plan
 from shardwell.errors import DataError, SyncFailed
+from shardwell.model.ledger import UNDECLARED, WARNINGS
 from shardwell.model.options import allowance
 from shardwell.model.receipt import Rows
 from shardwell.model.result import Changes, Failure, SyncResult
@@ -23,6 +24,7 @@ from shardwell.store import manifest
 from shardwell.store.files import Files
 
 MOST_ROWS_LOST = 0.1
+_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Draft:
     changes: Changes
     differs: bool
     """From the newest revision, so that it is worth publishing."""
+    warnings: tuple[str, ...]
 
 
 def failures_of(plan: Plan, errors: dict[str, str]) -> tuple[Failure, ...]:
@@ -98,8 +101,26 @@ def pass_gate(plan: Plan, table: pa.Table) -> Draft:
     rows = manifest.total_rows(table)
     if differs:
         _check_rejects(plan, table, rows)
-    metadata = (job.dataset.merge_metadata or merge_metadata)(manifest.json_values(table, "metadata"))
-    return Draft(table, rows, total_dropped(job, table), metadata, changes, differs)
+    parts = manifest.json_values(table, "metadata")
+    own = merge_metadata(
+        [{key: part.pop(key) for key in (WARNINGS, UNDECLARED) if key in part} for part in parts]
+    )
+    metadata = (job.dataset.merge_metadata or merge_metadata)(list(filter(None, parts)))
+    warnings = _warnings(own) if differs else ()
+    return Draft(table, rows, total_dropped(job, table), metadata, changes, differs, warnings)
+
+
+def _warnings(own: dict[str, Any]) -> tuple[str, ...]:
+    found = [text.replace("{count}", f"{count:,}") for text, count in own.get(WARNINGS, {}).items()]
+    if names := list(own.get(UNDECLARED, ())):
+        more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+        found.insert(
+            0,
+            f"The files have columns that are not declared, and were left out: {', '.join(names[:_SHOWN])}"
+            f"{more}. Add them to [columns] to keep them.",
+        )
+    more_warnings = [f"There are {len(found) - _SHOWN:,} more warnings."] if len(found) > _SHOWN else []
+    return (*found[:_SHOWN], *more_warnings)
 
 
 def total_dropped(job: Job, table: pa.Table) -> dict[str, int]:

@@ -113,6 +113,7 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldL
         restored=0 if draft.differs else len(plan.damaged_shards & tally.built),
         unlisted=unlisted,
         drift=drift,
+        warnings=(*plan.warnings, *draft.warnings),
     )
 
 

@@ -18,7 +18,9 @@ Mask = NDArray[np.bool_] | pa.BooleanArray
 class Account(Protocol):
     """Where a step's batches report what left them."""
 
-    def drop(self, rule: str, rows: pa.RecordBatch, at: NDArray[np.intp], kept: pa.Array | None) -> None: ...
+    def drop(
+        self, rule: str, rows: pa.RecordBatch, at: NDArray[np.intp], notes: Mapping[str, pa.Array]
+    ) -> None: ...
 
     def reject(self, rows: pa.RecordBatch, reasons: Sequence[str]) -> None: ...
 
@@ -61,15 +63,23 @@ class Batch:
             raise ValueError(f"{rows.num_rows:,} rows cannot replace {len(self):,}: `drop` removes rows")
         self._rows, self._derived = rows, {}
 
-    def drop(self, failing: Mapping[str, Mask], *, kept: pa.Array | None = None) -> None:
+    def drop(
+        self,
+        failing: Mapping[str, Mask],
+        *,
+        kept: pa.Array | None = None,
+        notes: Mapping[str, pa.Array] | None = None,
+    ) -> None:
         """A row counts for the first rule that it fails.
 
         For duplicates, which have one rule, `kept` has the origin of the row that stays for each that goes.
+        `notes` are further strings to show with the samples, likewise one for each row that goes.
         """
+        notes = {**({} if kept is None else {"_kept": kept}), **(notes or {})}
         left = np.ones(len(self), bool)
         for rule, mask in failing.items():
             if len(at := np.flatnonzero(_flags(mask) & left)):
-                self._account.drop(rule, self._rows, at, kept)
+                self._account.drop(rule, self._rows, at, notes)
                 left[at] = False
         self._keep(left)
 

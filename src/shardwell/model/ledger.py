@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -10,9 +11,13 @@ from typing import Any
 from msgspec.structs import astuple
 
 from shardwell.model.receipt import Receipt, Rows
+from shardwell.model.text import one_line
 
 REJECT_TEXT_BYTES = 1 << 20
 """How much of a rejected line is kept."""
+WARNINGS, UNDECLARED, TEXT_BYTES = "_warnings", "_undeclared", "_text_bytes"
+"""Keys of a receipt's metadata that are Shardwell's own, and stay out of the revision's."""
+_MOST_WARNINGS = 50
 
 
 class Ledger:
@@ -50,11 +55,24 @@ class Ledger:
             }
             self._write_reject(json.dumps(entry).encode() + b"\n")
 
+    def warn(self, template: str, count: int = 1) -> None:
+        """For the sync's `warnings`: each template once, with `{count}` as the sum over all shards."""
+        warnings = self.metadata.setdefault(WARNINGS, {})
+        if template in warnings or len(warnings) < _MOST_WARNINGS:
+            warnings[template] = warnings.get(template, 0) + count
+
+    def undeclared(self, names: Iterable[str]) -> None:
+        """Columns that the file has, and the schema has not."""
+        for name in names:
+            known = self.metadata.setdefault(UNDECLARED, {})
+            if len(known) < _MOST_WARNINGS:
+                known[one_line(name, 80)] = 1
+
     def inherit(self, receipt: Receipt, rejects: Iterable[bytes]) -> None:
         """Start from the account of an earlier build, whose kept rows are about to be read again."""
         self.read, _, _, self.duplicate, self.rejected, self.repaired = astuple(receipt.rows)
         self.dropped.update(receipt.dropped)
-        self.metadata.update(receipt.metadata)
+        self.metadata.update(copy.deepcopy(receipt.metadata))
         if self._write_reject:
             for chunk in rejects:
                 self._write_reject(chunk)

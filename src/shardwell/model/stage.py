@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from shardwell.errors import StoreError
 from shardwell.model.receipt import OutputFile, OutputKind, Receipt, Rows
@@ -34,6 +34,12 @@ class Workspace(Protocol):
 
     def fetch(self, file: OutputFile) -> Path:
         """An earlier output on local disk, with its hash checked. Never write to it."""
+
+    def read(self, file: OutputFile, start: int, size: int) -> bytes:
+        """A part of an earlier output. Only the caller can check it."""
+
+    def lost(self, file: OutputFile) -> NoReturn:
+        """Discard a damaged intermediate, so that the run plans again and rebuilds it."""
 
     def release(self, file: OutputFile) -> None:
         """Free the local copy, if `fetch` made one."""

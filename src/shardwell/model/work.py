@@ -41,6 +41,8 @@ class Call(Generic[T]):
     """This piece, such as a shard's id: the task run's name."""
     run: Callable[[Site], T]
     """A module-level function or a `partial` of one, with small arguments and a small result."""
+    report: Callable[[T], str] | None = None
+    """Says what the call did, from its result, for the task's log."""
 
 
 @dataclass
