@@ -22,7 +22,7 @@ deployments:
   schedules: []
 - name: default
   entrypoint: shardwell.flows.sync.dataset_sync
-  description: Sync any dataset, or your own from its TOML declaration.
+  description: Sync any dataset, or the declaration or recipe in a TOML file.
   work_pool:
     name: shardwell
   schedules: []

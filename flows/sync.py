@@ -10,60 +10,61 @@ from shardwell.errors import SyncFailed
 from shardwell.flows._parameters import with_options
 from shardwell.model.options import SyncOptions
 from shardwell.tasks.announce import announce
-from shardwell.tasks.surroundings import caller, runner_for
+from shardwell.tasks.surroundings import Caller, runner_for
 
 
 @flow(name="redpajama-sync")
 @with_options()
-def redpajama_sync(config: str = "sample", *, options: SyncOptions) -> dict[str, Any]:
+def redpajama_sync(config: str = "sample", *, options: SyncOptions, caller: Caller) -> dict[str, Any]:
     """Sync a config of RedPajama-V2.
 
     Args:
         config: `sample`, or one such as `en-head-middle-2023-06` or `de-tail-all`.
     """
-    return _sync(f"redpajama/{config}", options)
+    return _sync(f"redpajama/{config}", options, caller)
 
 
 @flow(name="dolma-sync")
 @with_options()
-def dolma_sync(config: str = "v1_7", *, options: SyncOptions) -> dict[str, Any]:
+def dolma_sync(config: str = "v1_7", *, options: SyncOptions, caller: Caller) -> dict[str, Any]:
     """Sync a version of Dolma.
 
     Args:
         config: `v1`, `v1_5`, `v1_5-sample`, `v1_6`, `v1_6-sample` or `v1_7`.
     """
-    return _sync(f"dolma/{config}", options)
+    return _sync(f"dolma/{config}", options, caller)
 
 
 @flow(name="criteo-preprocess")
 @with_options()
-def criteo_preprocess(config: str = "default", *, options: SyncOptions) -> dict[str, Any]:
+def criteo_preprocess(config: str = "default", *, options: SyncOptions, caller: Caller) -> dict[str, Any]:
     """Turn Criteo's click log into MindRecord or Parquet.
 
     Args:
         config: `default`, or one that an earlier run derived with `set`.
     """
-    return _sync(f"criteo/{config}", options)
+    return _sync(f"criteo/{config}", options, caller)
 
 
 @flow(name="dataset-sync")
 @with_options()
-def dataset_sync(dataset: str = "redpajama/sample", *, options: SyncOptions) -> dict[str, Any]:
-    """Sync any dataset, or your own from its TOML declaration.
+def dataset_sync(
+    dataset: str = "redpajama/sample", *, options: SyncOptions, caller: Caller
+) -> dict[str, Any]:
+    """Sync any dataset, or the declaration or recipe in a TOML file.
 
     Args:
-        dataset: `name[/config]`, or the path of a declaration.
+        dataset: `name[/config]`, `hf:OWNER/REPO[/CONFIG]`, or the path of a declaration or a recipe.
     """
-    return _sync(dataset, options)
+    return _sync(dataset, options, caller)
 
 
-def _sync(dataset: str, options: SyncOptions) -> dict[str, Any]:
-    calling = caller()
-    job = calling.job or make_job(dataset, options)
-    calling.progress.dataset = str(job.shelf)
-    with runner_for(calling, options) as runner:
+def _sync(dataset: str, options: SyncOptions, caller: Caller) -> dict[str, Any]:
+    job = caller.job or make_job(dataset, options)
+    caller.progress.dataset = str(job.shelf)
+    with runner_for(caller, options) as runner:
         try:
-            calling.outcome = result = run_sync(job, runner)
+            caller.outcome = result = run_sync(job, runner)
         except SyncFailed as failed:
             announce(str(job.shelf), job.shelf.store, failed.result)
             raise

@@ -11,10 +11,10 @@ from prefect.runtime import flow_run
 
 from shardwell.errors import Cancelled, ShardwellError
 from shardwell.model.secrets import redact
-from shardwell.tasks.surroundings import caller
+from shardwell.tasks.surroundings import Caller
 
 
-def settle(body: Callable[[], Any]) -> Any:
+def settle(caller: Caller, body: Callable[[], Any]) -> Any:
     """Our own errors become a state with one message, where Prefect would log a traceback and fail the run.
 
     A caller in Python still gets the error raised.
@@ -22,7 +22,7 @@ def settle(body: Callable[[], Any]) -> Any:
     try:
         return body()
     except ShardwellError as error:
-        caller().failure, message = error, redact(str(error))
+        caller.failure, message = error, redact(str(error))
         if isinstance(error, Cancelled):
             return states.Cancelled(message=message, data=error)
         get_run_logger().error("%s", message)

@@ -13,13 +13,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import cloudpickle
-from prefect import get_client
+from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import SettingsContext, SyncClientContext, serialize_context
 from prefect.task_engine import run_task_sync
 from prefect_dask.task_runners import DaskTaskRunner, PrefectDaskFuture
 
-from shardwell.tasks.stages import task_of
+from shardwell.tasks.stages import perform, task_of
 
 
 class StageRunner(DaskTaskRunner):
@@ -35,6 +35,9 @@ class StageRunner(DaskTaskRunner):
     def _context(self) -> tuple[bytes, bytes]:
         """The settings, which later runs are likely to share, and the rest."""
         context = serialize_context()
+        # A task needs only the flow's name. The flow itself holds its caller, and takes long to unpickle.
+        run = context["flow_run_context"]
+        run["flow"] = Flow(perform, name=run["flow"].name, validate_parameters=False)
         return cloudpickle.dumps(context.pop("settings_context")), cloudpickle.dumps(context)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,31 +20,23 @@ from shardwell.tasks.watch import watching
 
 @dataclass
 class Caller:
-    """What the command line shares with a flow in its own process, past Prefect's stored parameters."""
+    """What the command line shares with a flow in its own process. Any other run gets an empty one."""
 
     progress: Progress = field(default_factory=Progress)
     cluster: str | None = None
     job: Job | None = None
-    """Its mirror has the credentials that the parameters leave out."""
+    """It may hold a mirror's credentials and a recipe's code, which no stored parameter may."""
     outcome: Any = None
     failure: ShardwellError | None = None
 
 
-CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
-
-
-def caller() -> Caller:
-    """A new one each time, unless the command line runs the flow."""
-    return CALLER.get() or Caller()
-
-
 @contextmanager
-def runner_for(calling: Caller, options: SyncOptions) -> Iterator[Runner]:
+def runner_for(caller: Caller, options: SyncOptions) -> Iterator[Runner]:
     if options.inline:
-        inline = InlineRunner(calling.progress)
-        with watching(calling.progress, lambda: setattr(inline.site, "stopped", True)):
+        inline = InlineRunner(caller.progress)
+        with watching(caller.progress, lambda: setattr(inline.site, "stopped", True)):
             yield inline
     else:
         cancelled = threading.Event()
-        with watching(calling.progress, cancelled.set), connected(calling.cluster, options.workers) as dask:
-            yield DaskRunner(dask, calling.progress, cancelled)
+        with watching(caller.progress, cancelled.set), connected(caller.cluster, options.workers) as dask:
+            yield DaskRunner(dask, caller.progress, cancelled)

@@ -1,4 +1,4 @@
-"""Every command and flag. A command's module is imported only when it runs."""
+"""Every command and its flags. A command's module is imported only when it runs."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import argparse
 from typing import Any, NoReturn
 
 from shardwell.errors import UsageError
+from shardwell.model import options
 
-_DATASET = "name[/config], or the path of a .toml declaration"
+_SYNC_HEADINGS = (options.SOURCE, options.ROWS, options.GATE, options.RUN)
+_DATASET = "name[/config], hf:OWNER/REPO[/CONFIG], or the path of a .toml declaration or recipe"
 _REF = "name[/config][@revision]"
 _EPILOG = """\
 Start with `shardwell demo`. `shardwell COMMAND --help` explains a command.
@@ -65,15 +67,14 @@ def build_parser() -> argparse.ArgumentParser:
 
     plan = command("plan", "plan", "show what a sync would do and cost", ("dataset", _DATASET))
     plan.add_argument(
-        "--sample", type=int, metavar="N", help="try the recipe on N shards and project the result"
+        "--sample", type=int, metavar="N", help="build N shards on trial and project the result"
     )
-    _add_sync_options(plan)
-    _add_sync_options(
-        command("sync", "sync", "download, verify, build and publish a dataset", ("dataset", _DATASET))
-    )
+    _add_options(plan, *_SYNC_HEADINGS)
+    sync = command("sync", "sync", "download, verify, build and publish a dataset", ("dataset", _DATASET))
+    _add_options(sync, *_SYNC_HEADINGS)
     refresh = command("refresh", "sync", "sync what the store holds, as recorded, and repair it")
     refresh.add_argument("datasets", nargs="*", metavar="DATASET", help="name[/config] (all)")
-    _add_run_options(refresh)
+    _add_options(refresh, options.RUN)
     init = command("init", "init", "draft a declaration for your own files")
     init.add_argument("files", nargs="+", metavar="FILE_OR_URL", help="files, globs or URLs to sample")
     init.add_argument("--name", help="the dataset's name")
@@ -115,48 +116,22 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_common(parser: argparse.ArgumentParser, default: object) -> None:
-    add = parser.add_argument
-    add(
-        "--store",
-        metavar="URL",
-        default=default,
-        help="a folder or bucket (SHARDWELL_STORE, or your data folder)",
+    _add_options(parser, options.EVERYWHERE, default=default)
+    parser.add_argument(
+        "--json", action="store_true", default=default, help="print one JSON value and nothing else"
     )
-    add("--json", action="store_true", default=default, help="print one JSON value and nothing else")
 
 
-def _add_sync_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("where from").add_argument
-    add(
-        "--mirror",
-        metavar="URL",
-        help="an HTTP root, folder or fsspec URL with upstream's paths (SHARDWELL_MIRROR)",
-    )
-    add("--limit", type=int, metavar="N", help="only the first N shards")
-    add("--match", action="append", metavar="GLOB", help="only shards whose id matches; repeats")
-    add("--checksums", metavar="FILE", help="pins, as TFDS's checksums.tsv or from sha256sum")
-    add("--max-connections", type=int, metavar="N", help="to one host, over the whole cluster (8)")
-    add("--audit", type=int, metavar="N", help="known shards to check against upstream, in rotation (10000)")
-    add("--keep-downloads", action="store_true", help="keep each download once its shard is built")
-
-    add = parser.add_argument_group("which rows (each gives a config of its own)").add_argument
-    add("--filter", action="append", metavar="NAME", help="a recipe, such as gopher or c4; repeats")
-    add("--where", action="append", metavar="EXPR", help="keep the rows for which this holds; repeats")
-    add("--dedup", action="store_true", help="drop the rows that upstream marks as duplicates")
-    add("--columns", action="append", metavar="A,B", help="keep only these columns")
-    add("--set", action="append", metavar="KEY=VALUE", help="change one of the dataset's settings; repeats")
-    add("--as", dest="as_", metavar="NAME", help="name that config")
-
-    add = parser.add_argument_group("what may be published").add_argument
-    add("--max-failed-shards", metavar="X", help="a count or a percentage (0; for RedPajama 1%%)")
-    add("--max-rejected-rows", metavar="X", help="a count or a percentage (0.1%%)")
-    add("--no-refresh", action="store_true", help="leave this config out of the nightly refresh")
-    _add_run_options(parser)
-
-
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("this run").add_argument
-    add("--prune", action="store_true", help="drop shards that upstream no longer lists")
-    add("--accept-drift", action="store_true", help="publish even if many rows or a whole column are lost")
-    add("--workers", type=int, metavar="N", help="processes of a local Dask cluster (one a core)")
-    add("--inline", action="store_true", help="run in this process, without Prefect or Dask")
+def _add_options(parser: argparse.ArgumentParser, *headings: str, default: object = None) -> None:
+    for heading in headings:
+        group = parser.add_argument_group(heading) if heading else parser
+        for name, option in options.options_under(heading).items():
+            keywords = {**option.form.argparse, **({"metavar": option.metavar} if option.metavar else {})}
+            help = option.help
+            if usual := getattr(options.DEFAULTS, name):
+                help += f" ({usual})"
+            if keywords.get("action") == "append":
+                help += "; repeats"
+            group.add_argument(
+                options.flag_of(name), dest=name, default=default, help=help.replace("%", "%%"), **keywords
+            )

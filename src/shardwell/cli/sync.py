@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import time
 
 from shardwell import api
@@ -11,15 +10,12 @@ from shardwell.cli.output import Output
 from shardwell.cli.progress import showing
 from shardwell.cli.summary import failure_lines, summary
 from shardwell.errors import SyncFailed
-from shardwell.model.options import SyncOptions, parse_options
+from shardwell.model.options import OPTIONS, SyncOptions, parse_options
 from shardwell.model.settings import store_location
 
 
 def options_of(args: argparse.Namespace) -> SyncOptions:
-    given = {option.name: getattr(args, option.name, None) for option in dataclasses.fields(SyncOptions)}
-    if where := given["where"]:
-        given["where"] = where[0] if len(where) == 1 else " and ".join(f"({part})" for part in where)
-    return parse_options(given)
+    return parse_options({name: getattr(args, name, None) for name in OPTIONS})
 
 
 def sync(args: argparse.Namespace) -> Output:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardwell.errors import Cancelled, ShardwellError
 from shardwell.launcher import server
-from shardwell.model.options import SyncOptions
+from shardwell.model.options import DEFAULTS, OPTIONS, SyncOptions
 from shardwell.model.secrets import redact
 from shardwell.model.work import Progress
 from shardwell.tasks import local_cluster
@@ -24,8 +23,11 @@ _OWN_FLOWS = {"redpajama": "redpajama_sync", "dolma": "dolma_sync", "criteo": "c
 
 
 def sync_as_flow(dataset: str, job: Job, progress: Progress | None) -> SyncResult:
-    name = _OWN_FLOWS.get(job.definition.name)
-    target = {"config": dataset.partition("/")[2] or job.definition.base} if name else {"dataset": dataset}
+    # A recipe or a declaration may have any name, so the flow follows what was asked for.
+    name = _OWN_FLOWS.get(dataset.partition("/")[0]) if not dataset.lower().endswith(".toml") else None
+    target = (
+        {"config": dataset.partition("/")[2] or job.definition.base} if name else {"dataset": redact(dataset)}
+    )
     with _surroundings(job.options, progress, str(job.shelf)) as caller:
         caller.job = job
         result: SyncResult = _outcome(caller, name or "dataset_sync", target | _parameters(job.options))
@@ -41,9 +43,8 @@ def refresh_as_flow(
 
 def _parameters(options: SyncOptions) -> dict[str, Any]:
     """What differs from the defaults, without secrets: Prefect stores and shows it."""
-    defaults = dataclasses.asdict(SyncOptions())
-    given = {name: value for name, value in dataclasses.asdict(options).items() if value != defaults[name]}
-    return given | {name: redact(given[name]) for name in ("mirror", "checksums") if name in given}
+    given = {name: value for name in OPTIONS if (value := getattr(options, name)) != getattr(DEFAULTS, name)}
+    return {name: redact(value) if isinstance(value, str) else value for name, value in given.items()}
 
 
 def _outcome(caller: Caller, name: str, parameters: dict[str, Any]) -> Any:
@@ -52,9 +53,10 @@ def _outcome(caller: Caller, name: str, parameters: dict[str, Any]) -> Any:
     from prefect.exceptions import Abort, PrefectException, TerminationSignal
 
     from shardwell import flows
+    from shardwell.flows._parameters import called_by
 
     try:
-        getattr(flows, name)(**parameters)
+        called_by(caller, getattr(flows, name))(**parameters)
     except TerminationSignal:
         raise Cancelled("The run was cancelled.") from None
     except (Exception, Abort) as error:
@@ -87,10 +89,8 @@ def _surroundings(options: SyncOptions, progress: Progress | None, title: str) -
             own_cluster = stack.enter_context(local_cluster.starting(options.workers))
 
         from shardwell.launcher.contact import talking_to
-        from shardwell.tasks.surroundings import CALLER, Caller
+        from shardwell.tasks.surroundings import Caller
 
         api = own_server.ready() if own_server else url or ""
         stack.enter_context(talking_to(api, is_temporary=own_server is not None))
-        caller = Caller(progress, own_cluster.ready() if own_cluster else None)
-        stack.callback(CALLER.reset, CALLER.set(caller))
-        yield caller
+        yield Caller(progress, own_cluster.ready() if own_cluster else None)

@@ -1,13 +1,14 @@
-"""The options of a sync: one object from the command line, Python or a flow's parameters to the task."""
+"""The options of a sync, declared once. The flags, the flows' parameters and Python's keywords follow."""
 
 from __future__ import annotations
 
 import dataclasses
 import difflib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from os import PathLike, fspath
 from typing import Any, TypeVar
 
@@ -17,78 +18,16 @@ from shardwell.model.secrets import redact
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, kw_only=True)
-class SyncOptions:
-    store: str | None = None
-    mirror: str | None = None
-    limit: int | None = None
-    match: tuple[str, ...] = ()
-    checksums: str | None = None
-    max_failed_shards: str | None = None
-    max_rejected_rows: str = "0.1%"
-    max_connections: int = 8
-    filter: tuple[str, ...] = ()
-    where: str | None = None
-    dedup: bool = False
-    columns: tuple[str, ...] = ()
-    set: Mapping[str, str] = field(default_factory=dict)
-    as_: str | None = None
-    audit: int = 10_000
-    prune: bool = False
-    accept_drift: bool = False
-    no_refresh: bool = False
-    keep_downloads: bool = False
-    workers: int | None = None
-    inline: bool = False
+@dataclass(frozen=True)
+class OptionForm:
+    """How a value is given, on the command line and to a flow, and how it is checked."""
 
-
-_MINIMUM = {"limit": 1, "max_connections": 1, "workers": 1, "audit": 0}
-
-
-def parse_options(given: Mapping[str, Any]) -> SyncOptions:
-    """Check options as people give them: None for the default, one string for a list, a path for text."""
-    names = [option.name for option in dataclasses.fields(SyncOptions)]
-    values: dict[str, Any] = {}
-    for key, value in given.items():
-        name = "as_" if key == "as" else key
-        if name not in names:
-            near = difflib.get_close_matches(name, names, 1)
-            hint = f"Did you mean {near[0]}?" if near else f"The options are {', '.join(names)}."
-            raise UsageError(f"There is no option {key!r}. {hint}")
-        if value is not None:
-            values[name] = _parse(name, value)
-    return SyncOptions(**values)
-
-
-def allowance(budget: str, total: int) -> int:
-    """How many of `total` a budget such as "3" or "0.1%" allows."""
-    return math.floor(Fraction(budget[:-1]) * total / 100) if budget.endswith("%") else int(budget)
-
-
-def _parse(name: str, value: Any) -> Any:
-    flag = "--" + name.rstrip("_").replace("_", "-")
-    if name in _MINIMUM:
-        if isinstance(value, bool) or not isinstance(value, int) or value < _MINIMUM[name]:
-            raise UsageError(f"{flag} takes a whole number of at least {_MINIMUM[name]}, not {value!r}.")
-        return value
-    if name in ("max_failed_shards", "max_rejected_rows"):
-        return _budget(flag, str(value).replace(" ", ""))
-    if name == "match":
-        return _many(flag, value)
-    if name in ("filter", "columns"):
-        return tuple(part.strip() for item in _many(flag, value) for part in item.split(",") if part.strip())
-    if name == "set":
-        return _settings(value)
-    if name in ("store", "mirror", "checksums"):
-        location = _typed(
-            flag, fspath(value) if isinstance(value, PathLike) else value, str, "a path or a URL"
-        )
-        if not location:
-            raise UsageError(f"{flag} is empty. Give a path or a URL, or leave it out.")
-        return location
-    if name in ("where", "as_"):
-        return _typed(flag, value, str, "text")
-    return _typed(flag, value, bool, "True or False")
+    parse: Callable[[str, Any], Any]
+    """From the flag's name and a value as people give it, to the checked value."""
+    annotation: Any
+    """What Prefect's form and `prefect deployment run -p` may give."""
+    argparse: Mapping[str, Any] = field(default_factory=dict)
+    """Keywords for `add_argument`."""
 
 
 def _typed(flag: str, value: object, kind: type[T], expected: str) -> T:
@@ -97,12 +36,35 @@ def _typed(flag: str, value: object, kind: type[T], expected: str) -> T:
     return value
 
 
-def _many(flag: str, value: object) -> tuple[str, ...]:
+def _whole_number(flag: str, value: object, minimum: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
+        raise UsageError(f"{flag} takes a whole number of at least {minimum}, not {value!r}.")
+    return value
+
+
+def _location(flag: str, value: object) -> str:
+    location = _typed(flag, fspath(value) if isinstance(value, PathLike) else value, str, "a path or a URL")
+    if not location:
+        raise UsageError(f"{flag} is empty. Give a path or a URL, or leave it out.")
+    return location
+
+
+def _texts(flag: str, value: object) -> tuple[str, ...]:
     items = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else (value,)
     return tuple(_typed(flag, item, str, "text or a list of texts") for item in items)
 
 
-def _budget(flag: str, text: str) -> str:
+def _names(flag: str, value: object) -> tuple[str, ...]:
+    return tuple(part.strip() for item in _texts(flag, value) for part in item.split(",") if part.strip())
+
+
+def _condition(flag: str, value: object) -> str | None:
+    parts = _texts(flag, value)
+    return parts[0] if len(parts) == 1 else " and ".join(f"({part})" for part in parts) or None
+
+
+def _budget(flag: str, value: object) -> str:
+    text = str(value).replace(" ", "")
     try:
         valid = 0 <= Fraction(text[:-1]) <= 100 if text.endswith("%") else int(text) >= 0
     except (ValueError, ZeroDivisionError):
@@ -112,13 +74,125 @@ def _budget(flag: str, text: str) -> str:
     return text
 
 
-def _settings(value: str | Iterable[str] | Mapping[str, Any]) -> dict[str, str]:
+def _pairs(flag: str, value: object) -> dict[str, str]:
     if isinstance(value, Mapping):
         return {str(key): str(item) for key, item in value.items()}
-    settings = {}
-    for pair in _many("--set", value):
+    pairs = {}
+    for pair in _texts(flag, value):
         key, equals, item = pair.partition("=")
         if not equals or not key.strip():
-            raise UsageError(f"--set takes KEY=VALUE, not {pair!r}.")
-        settings[key.strip()] = item.strip()
-    return settings
+            raise UsageError(redact(f"{flag} takes KEY=VALUE, not {pair!r}."))
+        pairs[key.strip()] = item.strip()
+    return pairs
+
+
+_REPEATS = {"action": "append"}
+
+SWITCH = OptionForm(partial(_typed, kind=bool, expected="True or False"), bool, {"action": "store_true"})
+COUNT = OptionForm(partial(_whole_number, minimum=0), int | None, {"type": int})
+POSITIVE = OptionForm(partial(_whole_number, minimum=1), int | None, {"type": int})
+BUDGET = OptionForm(_budget, int | str | None)
+TEXT = OptionForm(partial(_typed, kind=str, expected="text"), str | None)
+LOCATION = OptionForm(_location, str | None)
+TEXTS = OptionForm(_texts, list[str] | str | None, _REPEATS)
+NAMES = OptionForm(_names, list[str] | str | None, _REPEATS)
+CONDITION = OptionForm(_condition, str | None, _REPEATS)
+PAIRS = OptionForm(_pairs, dict[str, Any] | list[str] | str | None, _REPEATS)
+
+
+# The headings of `--help`, in order. Every command takes the options of EVERYWHERE.
+EVERYWHERE = ""
+SOURCE = "where from"
+ROWS = "which rows (each gives a config of its own)"
+GATE = "what may be published"
+RUN = "this run"
+
+
+@dataclass(frozen=True)
+class Option:
+    heading: str
+    form: OptionForm
+    metavar: str
+    help: str
+
+
+def _option(heading: str, form: OptionForm, metavar: str, help: str, default: Any = None) -> Any:
+    metadata = {"option": Option(heading, form, metavar, help)}
+    if callable(default):
+        return field(default_factory=default, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def _switch(heading: str, help: str) -> Any:
+    return _option(heading, SWITCH, "", help, False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncOptions:
+    """In the order of the flows' parameters, which callers may rely on: a new option goes last."""
+
+    mirror: str | None = _option(
+        SOURCE,
+        LOCATION,
+        "URL",
+        "an HTTP root, folder or fsspec URL with upstream's paths (SHARDWELL_MIRROR)",
+    )
+    store: str | None = _option(
+        EVERYWHERE, LOCATION, "URL", "a folder or bucket (SHARDWELL_STORE, or your data folder)"
+    )
+    limit: int | None = _option(SOURCE, POSITIVE, "N", "only the first N shards")
+    match: tuple[str, ...] = _option(SOURCE, TEXTS, "GLOB", "only shards whose id matches a glob", ())
+    checksums: str | None = _option(
+        SOURCE, LOCATION, "FILE", "a file of pins, as TFDS's checksums.tsv or from sha256sum"
+    )
+    max_failed_shards: str | None = _option(
+        GATE, BUDGET, "X", "a count or a percentage (0; for RedPajama 1%)"
+    )
+    max_rejected_rows: str = _option(GATE, BUDGET, "X", "a count or a percentage", "0.1%")
+    max_connections: int = _option(SOURCE, POSITIVE, "N", "to one host, over the whole cluster", 8)
+    filter: tuple[str, ...] = _option(
+        ROWS, NAMES, "NAME", "one of the dataset's own filters, such as gopher or c4", ()
+    )
+    where: str | None = _option(ROWS, CONDITION, "EXPR", "keep the rows for which this holds")
+    dedup: bool = _switch(ROWS, "drop the rows that upstream marks as duplicates")
+    columns: tuple[str, ...] = _option(ROWS, NAMES, "A,B", "keep only these columns", ())
+    set: Mapping[str, str] = _option(ROWS, PAIRS, "KEY=VALUE", "change the dataset's settings", dict)
+    as_: str | None = _option(ROWS, TEXT, "NAME", "a name for the config that holds the chosen rows")
+    audit: int = _option(SOURCE, COUNT, "N", "known shards to check against upstream, in rotation", 10_000)
+    prune: bool = _switch(RUN, "drop shards that upstream no longer lists")
+    accept_drift: bool = _switch(RUN, "publish even if many rows or a whole column are lost")
+    no_refresh: bool = _switch(GATE, "leave this config out of the nightly refresh")
+    keep_downloads: bool = _switch(SOURCE, "keep each download once its shard is built")
+    workers: int | None = _option(RUN, POSITIVE, "N", "processes of a local Dask cluster (one a core)")
+    inline: bool = _switch(RUN, "build in this process: no Dask, and from the command line no Prefect")
+
+
+OPTIONS: Mapping[str, Option] = {one.name: one.metadata["option"] for one in dataclasses.fields(SyncOptions)}
+DEFAULTS = SyncOptions()
+
+
+def options_under(*headings: str) -> dict[str, Option]:
+    return {name: option for name, option in OPTIONS.items() if option.heading in headings}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def parse_options(given: Mapping[str, Any]) -> SyncOptions:
+    """Check options as people give them: None for the default, one string for a list, a path for text."""
+    values: dict[str, Any] = {}
+    for key, value in given.items():
+        name = "as_" if key == "as" else key
+        if name not in OPTIONS:
+            near = difflib.get_close_matches(name, OPTIONS, 1)
+            hint = f"Did you mean {near[0]}?" if near else f"The options are {', '.join(OPTIONS)}."
+            raise UsageError(f"There is no option {key!r}. {hint}")
+        if value is not None:
+            values[name] = OPTIONS[name].form.parse(flag_of(name), value)
+    return SyncOptions(**values)
+
+
+def allowance(budget: str, total: int) -> int:
+    """How many of `total` a budget such as "3" or "0.1%" allows."""
+    return math.floor(Fraction(budget[:-1]) * total / 100) if budget.endswith("%") else int(budget)
