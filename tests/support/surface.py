@@ -12,8 +12,18 @@ from shardwell.model.result import SyncResult
 
 MODULES = ("shardwell", "shardwell.arrays", "shardwell.datasets", "shardwell.flows")
 _PRIVATE_MEMBERS = {
-    "Dataset": {"steps", "filters", "dedup", "file_format", "store_format"},
-    "Ledger": {"inherit", "rows", "warn", "undeclared"},
+    "Dataset": {
+        "steps",
+        "filters",
+        "dedup",
+        "file_format",
+        "store_format",
+        "stages",
+        "is_snapshot",
+        "metadata",
+        "warnings",
+    },
+    "Ledger": {"inherit", "rows", "warn", "undeclared", "needs_format_2"},
 }
 
 

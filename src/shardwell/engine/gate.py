@@ -15,7 +15,7 @@ from shardwell.engine.holdings import ids, overlay
 from shardwell.engine.job import Job, digest
 from shardwell.engine.plan import Plan
 from shardwell.errors import DataError, SyncFailed
-from shardwell.model.ledger import UNDECLARED, WARNINGS
+from shardwell.model.ledger import OWN_KEYS, UNDECLARED, WARNINGS
 from shardwell.model.options import allowance
 from shardwell.model.receipt import Rows
 from shardwell.model.result import Changes, Failure, SyncResult
@@ -102,9 +102,7 @@ def pass_gate(plan: Plan, table: pa.Table) -> Draft:
     if differs:
         _check_rejects(plan, table, rows)
     parts = manifest.json_values(table, "metadata")
-    own = merge_metadata(
-        [{key: part.pop(key) for key in (WARNINGS, UNDECLARED) if key in part} for part in parts]
-    )
+    own = merge_metadata([{key: part.pop(key) for key in OWN_KEYS if key in part} for part in parts])
     metadata = (job.dataset.merge_metadata or merge_metadata)(list(filter(None, parts)))
     warnings = _warnings(own) if differs else ()
     return Draft(table, rows, total_dropped(job, table), metadata, changes, differs, warnings)

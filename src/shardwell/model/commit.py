@@ -20,6 +20,68 @@ class Selection(Struct, frozen=True):
     match: tuple[str, ...] = ()
 
 
+class HubCommit(Struct, frozen=True, kw_only=True):
+    """One config of a repository on the Hugging Face Hub, at one commit."""
+
+    endpoint: str
+    commit: str
+    config: str
+    """As the card spells it."""
+    is_default: bool
+    splits: dict[str, tuple[str, ...]]
+    """Each split's globs."""
+    endings: tuple[str, ...]
+    """A file that they match is read if its name has one of these."""
+    declaration: str
+    """The format, the columns and what the card says, as a user would declare them."""
+    left_out: dict[str, str] = {}
+    """Columns that came after the others were fixed, each with a file that has it."""
+    warnings: tuple[str, ...] = ()
+
+
+class RecordedRecipe(Struct, frozen=True, kw_only=True):
+    """A recipe as it was synced. A refresh goes by this, and reads only the files that its steps name."""
+
+    text: str
+    path: str
+    source: str
+    """`from`, as the `name/config` or the numbered REF that it stood for."""
+    upstream: Definition | None = None
+    """With `keep_source = false`, the dataset whose shards it downloads."""
+    code: dict[str, str] = {}
+    """The sha256 of each Python file, by path."""
+    files: dict[str, str] = {}
+    """The same for the other files that its steps name."""
+
+
+class RecordedStep(Struct, frozen=True, kw_only=True):
+    use: str
+    version: int
+    settings: dict[str, Any]
+    values: dict[str, Any] = {}
+    """What its check found out, such as a tokenizer's end token."""
+    files: dict[str, str] = {}
+    """The sha256 of what it was opened with."""
+    rules: tuple[str, ...] = ()
+    """Its keys in `Commit.dropped`."""
+    finds_duplicates: bool = False
+    text_bytes: int | None = None
+    """Of the text that left it."""
+
+
+class Lineage(Struct, frozen=True, kw_only=True):
+    """How a recipe made a revision."""
+
+    source: str
+    """The exact REF. With `keep_source = false` there is no revision, and so no number."""
+    against: tuple[str, ...] = ()
+    """The exact REFs that its steps read."""
+    text: str
+    """The text column."""
+    text_bytes: int | None = None
+    steps: tuple[RecordedStep, ...] = ()
+
+
 class Definition(Struct, frozen=True, kw_only=True):
     """Which rows a config holds: enough to make its dataset again on any machine."""
 
@@ -33,6 +95,8 @@ class Definition(Struct, frozen=True, kw_only=True):
     dedup: bool = False
     columns: tuple[str, ...] = ()
     settings: dict[str, str] = {}
+    hub: HubCommit | None = None
+    recipe: RecordedRecipe | None = field(default=None, name="recipe_file")
 
 
 class Tracking(Struct, frozen=True, kw_only=True):
@@ -90,3 +154,12 @@ class Commit(Struct, frozen=True, kw_only=True):
     """The dataset's own facts, as in `metadata.json`."""
     tracking: Tracking
     rollback_of: int | None = None
+    lineage: Lineage | None = None
+
+    @property
+    def steps(self) -> tuple[RecordedStep, ...]:
+        return self.lineage.steps if self.lineage else ()
+
+    @property
+    def made_from(self) -> tuple[str, ...]:
+        return (self.lineage.source, *self.lineage.against) if self.lineage else ()

@@ -32,6 +32,10 @@ class Pin:
     sha256: str | None = None
     size: int | None = None
     md5: str | None = None
+    git_blob: str | None = None
+    """The id that Git gives these bytes."""
+    binds_mirror: bool = False
+    """Whether a mirror's copy must match too."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Source:
     optional: bool = False
     """Whether its shard can be built when the file does not exist or has no bytes."""
     pin: Pin | None = None
-    """Holds for upstream, not for a mirror."""
+    """Holds for upstream, and for a mirror only if it says so."""
 
 
 class Input(Protocol):
@@ -152,6 +156,12 @@ class Dataset:
     """Modules that must be installed, each with the extra of Shardwell that brings it."""
     filters: Mapping[str, Filter] = field(default_factory=dict)
     dedup: Dedup | None = None
+    is_snapshot: bool = False
+    """The listing is one whole state of upstream, and each locator names its file's content. So a shard
+    has changed exactly when its locator has, and one that is no longer listed leaves the revision."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """Facts for `metadata.json` that come from no shard."""
+    warnings: tuple[str, ...] = ()
     max_failed_shards: str = "0"
     mirror_variable: str = ""
     """An environment variable that stands for `--mirror`."""

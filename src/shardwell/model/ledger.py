@@ -15,7 +15,7 @@ from shardwell.model.text import one_line
 
 REJECT_TEXT_BYTES = 1 << 20
 """How much of a rejected line is kept."""
-WARNINGS, UNDECLARED, TEXT_BYTES = "_warnings", "_undeclared", "_text_bytes"
+OWN_KEYS = WARNINGS, UNDECLARED, TEXT_BYTES, NEWER = "_warnings", "_undeclared", "_text_bytes", "_format_2"
 """Keys of a receipt's metadata that are Shardwell's own, and stay out of the revision's."""
 _MOST_WARNINGS = 50
 
@@ -67,6 +67,10 @@ class Ledger:
             known = self.metadata.setdefault(UNDECLARED, {})
             if len(known) < _MOST_WARNINGS:
                 known[one_line(name, 80)] = 1
+
+    def needs_format_2(self) -> None:
+        """The file was read in a way that the first release lacks, so that one must not refresh it."""
+        self.metadata[NEWER] = True
 
     def inherit(self, receipt: Receipt, rejects: Iterable[bytes]) -> None:
         """Start from the account of an earlier build, whose kept rows are about to be read again."""
