@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
+import socket
+from functools import lru_cache
+from typing import Any
 from urllib.parse import unquote
+
+from shardwell.errors import DataError, UsageError
+from shardwell.model.secrets import redact
+
+STORAGE_OPTIONS = "SHARDWELL_STORAGE_OPTIONS"
 
 
 def is_http(url: str) -> bool:
@@ -19,6 +28,57 @@ def absolute(location: str) -> str:
     if location.startswith("file://"):
         location = unquote(location.removeprefix("file://").removeprefix("localhost"))
     return location.rstrip("/") if "://" in location else os.path.abspath(os.path.expanduser(location))
+
+
+def check_spelling(location: str) -> str:
+    """Refuse a name that no receipt could hold."""
+    try:
+        location.encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(redact(location)).decode(errors="backslashreplace")
+        raise DataError(f"The name {shown} is not UTF-8. Rename it, or give a link to it.") from None
+    return location
+
+
+def storage_options(url: str) -> dict[str, Any]:
+    """fsspec's options for a store or a source: those of the longest prefix that the user gave any for."""
+    entries = _storage_entries(os.environ.get(STORAGE_OPTIONS, "").strip() or "{}")
+    prefixes = [prefix for prefix in entries if f"{url}/".startswith(prefix)]
+    return dict(entries[max(prefixes, key=len)]) if prefixes else {}
+
+
+@lru_cache(maxsize=8)
+def _storage_entries(text: str) -> dict[str, dict[str, Any]]:
+    try:
+        entries = json.loads(text)
+        if isinstance(entries, dict) and all("://" in k and isinstance(v, dict) for k, v in entries.items()):
+            return {prefix.removesuffix("/") + "/": options for prefix, options in entries.items()}
+        fault = "has another shape"
+    except json.JSONDecodeError as error:
+        fault = f"is not JSON at character {error.pos + 1}"
+    # Nothing of it is quoted, since it may hold keys.
+    raise UsageError(
+        f"{STORAGE_OPTIONS} must give fsspec's options for each URL, as in "
+        f'{{"s3://bucket": {{"anon": true}}}}, but {fault}.'
+    )
+
+
+def this_machine() -> tuple[str, str]:
+    """The running kernel, and where in it a pid means something: containers do not share their pids."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            return f"{socket.gethostname()} {boot.read().strip()}", os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return socket.gethostname(), ""
+
+
+def is_running(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)
 
 
 def data_folder() -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import errno
 import glob
+import json
 import os
 import posixpath
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +19,7 @@ from typing import Any, BinaryIO, cast
 
 from shardwell.errors import ShardwellError, StoreError, TransientError, UsageError
 from shardwell.model.secrets import redact
+from shardwell.model.settings import STORAGE_OPTIONS, storage_options
 from shardwell.store.threads import in_threads
 
 TEMPORARY = ".tmp-"
@@ -25,6 +28,12 @@ TEMPORARY = ".tmp-"
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+CREATE_PAUSES = (0.1, 0.3, 1.0, 3.0)
+"""Seconds between the tries of an exclusive create whose outcome is open."""
+
+
+class StoreFull(StoreError):
+    """The disk or the quota has no room for a write."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +48,11 @@ class Files:
     @property
     def fs(self) -> Any:
         if self.is_local:
-            return _filesystem("file", ())
+            return _filesystem("file://", "{}", ())
         # A client does not survive a fork, and must not outlive the credentials that it was made with.
         aws = sorted((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
-        return _filesystem(self.root.partition("://")[0], (os.getpid(), *aws))
+        origin = "/".join(self.root.split("/", 3)[:3])
+        return _filesystem(origin, json.dumps(storage_options(self.root)), (os.getpid(), *aws))
 
     @property
     def can_create(self) -> bool:
@@ -113,31 +123,31 @@ class Files:
             if self.is_local:
                 with self._beside(path) as temporary:
                     _write(temporary, data, durable)
-                    os.replace(temporary, self.url(path))
+                    _rename(temporary, self.url(path))
             else:
                 self.fs.pipe_file(self.url(path), data)
 
     def create(self, path: str, data: bytes) -> bool:
-        """Write a file unless it exists. Of several writers at once, exactly one gets True."""
+        """Write a file unless it exists. Of several writers at once, exactly one gets True.
+
+        False only when the file was seen to hold other bytes. After an error it may yet appear.
+        """
+        pauses = iter(CREATE_PAUSES)
         with self._errors("write", path):
-            try:
-                if self.is_local:
-                    with self._beside(path) as temporary:
-                        _write(temporary, data, durable=True)
-                        self._link(temporary, path)
-                        _flush(temporary.parent)
-                else:
-                    self.fs.pipe_file(self.url(path), data, mode="create")
-            except OSError as error:
-                said = f"{error} {error.__cause__}"
-                if "NotImplemented" in said:
-                    raise self.not_exclusive() from error
-                lost = "PreconditionFailed" in said or "ConditionalRequest" in said
-                if not (lost or isinstance(error, FileExistsError)):
+            while True:
+                try:
+                    self._create(path, data)
+                    return True
+                except ShardwellError:
                     raise
-                # A request that was retried after its answer got lost finds its own file.
-                return not self.is_local and self.read_if_there(path) == data
-        return True
+                except Exception as error:
+                    # A failure proves nothing: a request that is sent again, by NFS or by a bucket's client,
+                    # meets the file that it made the first time.
+                    with suppress(FileNotFoundError, ShardwellError):
+                        return self.read(path) == data
+                    if not self._may_pass(error) or (pause := next(pauses, None)) is None:
+                        raise
+                time.sleep(pause)
 
     def not_exclusive(self) -> StoreError:
         return StoreError(
@@ -155,7 +165,7 @@ class Files:
                     if durable:
                         # Terabytes of output would push out of the page cache what is still to be read.
                         _flush(temporary, forget=True)
-                    os.replace(temporary, self.url(path))
+                    _rename(temporary, self.url(path))
             else:
                 self.fs.put_file(str(source), self.url(path))
                 source.unlink()
@@ -185,6 +195,29 @@ class Files:
     def _delete_one(self, url: str) -> None:
         with suppress(FileNotFoundError):
             self.fs.rm_file(url)
+
+    def _create(self, path: str, data: bytes) -> None:
+        if self.is_local:
+            with self._beside(path) as temporary:
+                _write(temporary, data, durable=True)
+                self._link(temporary, path)
+                _flush(temporary.parent)
+            return
+        try:
+            self.fs.pipe_file(self.url(path), data, mode="create")
+        except OSError as error:
+            if "NotImplemented" in f"{error} {error.__cause__}":
+                raise self.not_exclusive() from error
+            raise
+
+    def _may_pass(self, error: Exception) -> bool:
+        """S3's 409 means that another write is under way, and NFS may not show yet what it says exists."""
+        if self.is_local:
+            return isinstance(error, FileExistsError)
+        # After a lost connection, the client has already tried again for as long as is of use.
+        return isinstance(error, OSError) and isinstance(
+            storage_error(error, "", remote=True), TransientError
+        )
 
     def _link(self, source: Path, path: str) -> None:
         try:
@@ -225,21 +258,27 @@ def storage_error(error: Exception, action: str, *, remote: bool = False) -> Sha
     reason = str(getattr(error, "strerror", None) or error).rstrip(".")
     cause = redact(f"Cannot {action}: {reason}.")
     if code in FULL or "quota" in str(error).lower() or "StorageFull" in str(error.__cause__):
-        return StoreError(f"{cause} Free some space (`shardwell gc` may help), then run the command again.")
+        return StoreFull(f"{cause} Free some space (`shardwell gc` may help), then run the command again.")
     if code in FORBIDDEN or isinstance(error, PermissionError) or "credentials" in str(error):
         return StoreError(f"{cause} Check its permissions and credentials, or choose another --store.")
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return StoreError(f"{cause} For a private CA, name its file in SSL_CERT_FILE and AWS_CA_BUNDLE.")
+    if remote and isinstance(error, TypeError):
+        return StoreError(f"{cause} Check its entry in {STORAGE_OPTIONS}.")
     if remote and not isinstance(error, FileNotFoundError):
         return TransientError(f"{cause} Check that the store can be reached.")
     return StoreError(f"{cause} Check --store.")
 
 
 @lru_cache
-def _filesystem(protocol: str, circumstances: tuple[object, ...]) -> Any:
+def _filesystem(origin: str, options: str, circumstances: tuple[object, ...]) -> Any:
     import fsspec
 
+    protocol = origin.partition("://")[0]
     try:
         # Another process's commit must be visible at once, so listings are never cached.
-        return fsspec.filesystem(protocol, use_listings_cache=False, skip_instance_cache=True)
+        uncached = {"use_listings_cache": False, "skip_instance_cache": True}
+        return fsspec.url_to_fs(origin, **json.loads(options) | uncached)[0]
     except ImportError as error:
         hint = "Install it with: pip install 'shardwell[s3]'" if protocol.startswith("s3") else str(error)
         raise UsageError(f"{protocol}:// needs a package that is not installed. {hint}") from None
@@ -272,3 +311,13 @@ def _flush(path: Path, *, forget: bool = False) -> None:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     finally:
         os.close(descriptor)
+
+
+def _rename(source: Path, target: str) -> None:
+    inode = source.stat().st_ino
+    try:
+        os.replace(source, target)
+    except FileNotFoundError:
+        # NFS sends a request again when its answer is lost, and the second finds the source gone.
+        if os.stat(target).st_ino != inode:
+            raise

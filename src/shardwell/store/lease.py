@@ -7,7 +7,6 @@ the other. A sync's lease is in its config's `runs/`, and that of `gc` in `_work
 from __future__ import annotations
 
 import os
-import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from shardwell.errors import ShardwellError
+from shardwell.model.settings import is_running, this_machine
 from shardwell.store.shelf import Shelf
 
 LIFETIME = 120.0
@@ -29,16 +29,7 @@ class Lease(Struct, frozen=True):
     expires: float
 
     def is_live(self) -> bool:
-        if self.expires < time.time():
-            return False
-        if self.machine != _machine():
-            return True
-        import psutil
-
-        try:
-            return psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.Error as error:
-            return not isinstance(error, psutil.NoSuchProcess)
+        return self.expires >= time.time() and (self.machine != _machine() or is_running(self.pid))
 
 
 class HeldLease:
@@ -117,9 +108,4 @@ def _fresh() -> bytes:
 
 
 def _machine() -> str:
-    """Where a pid means something: containers may share a host name, but not their pids."""
-    try:
-        with open("/proc/sys/kernel/random/boot_id") as boot:
-            return f"{socket.gethostname()} {boot.read().strip()} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return socket.gethostname()
+    return " ".join(this_machine()).strip()

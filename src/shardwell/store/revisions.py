@@ -31,6 +31,7 @@ def commit_revision(shelf: Shelf, commit: Commit, documents: Mapping[str, bytes]
         shelf.files.write(f"{commit.directory}/{name}", data)
     if shelf.publish(commit):
         return commit
+    # Only here is the commit known to be another's. After an error it may be ours, so all is left for `gc`.
     shelf.files.delete(f"{commit.directory}/{name}" for name in documents)
     return None
 
