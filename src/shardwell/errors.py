@@ -28,6 +28,10 @@ class MissingFile(DataError):
     """Upstream says that the file does not exist."""
 
 
+class Refused(DataError):
+    """Upstream forbids the request. A bucket that cannot be listed says so of absent files too."""
+
+
 class TransientError(ShardwellError):
     """A fault that another try may get past."""
 

@@ -52,6 +52,7 @@ def test_cuts_use_up_no_tries_while_bytes_still_come(corpus, host, store):
 
 @pytest.mark.parametrize("etag", [None, 'W/"weak"'])
 def test_without_a_strong_etag_the_date_vouches_for_a_resume(corpus, host, store, etag):
+    os.utime(corpus.root / A, (10**9, 10**9))
     host.script(A, cut(0.5, headers({"ETag": etag})), headers({"ETag": etag}))
     sync(host.url)
     first, second = host.gets(A)

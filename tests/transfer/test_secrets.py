@@ -9,7 +9,7 @@ import pytest
 
 import shardwell
 from shardwell.cli.main import run
-from shardwell.transfer.client import new_client
+from shardwell.transfer import client
 from tests.support.corpus import DATASET, failure, stored_rows, sync
 from tests.support.host import cut, redirect, serving, status
 
@@ -29,9 +29,17 @@ class ToLoopback(httpx.HTTPTransport):
 
 
 def tokens_sent(host, url):
-    with new_client(ToLoopback(host)) as client:
-        client.get(url)
-    return [request.headers.get("authorization") for request in host.requests]
+    with client.new_client(ToLoopback(host)) as own, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(client, "_shared_client", lambda: own)
+        with client.request("GET", url):
+            return [request.headers.get("authorization") for request in host.requests]
+
+
+@pytest.fixture
+def logged_in(tmp_path, monkeypatch):
+    """As `hf auth login` leaves it."""
+    (tmp_path / "token").write_text("hf_saved\n")
+    monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "token"))
 
 
 @pytest.mark.parametrize(
@@ -59,11 +67,33 @@ def test_the_hub_token_does_not_follow_a_redirect(host, monkeypatch):
     ]
     host.script(A, *map(redirect, hops))
     token = "Bearer hf_hunter2"
-    assert tokens_sent(host, f"https://huggingface.co/{A}") == [token, token, None, token, None]
+    assert tokens_sent(host, f"https://huggingface.co/{A}") == [token, token, None, None, None]
+
+
+@pytest.mark.parametrize(
+    ("variable", "implicit", "sent"),
+    [("", True, "Bearer hf_saved"), ("hf_set", True, "Bearer hf_set"), ("", False, None)],
+)
+def test_the_token_of_a_login_is_used(host, logged_in, monkeypatch, variable, implicit, sent):
+    monkeypatch.setenv("HF_TOKEN", variable)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", not implicit)
+    assert tokens_sent(host, f"https://huggingface.co/{A}") == [sent]
+
+
+def test_the_hub_of_hf_endpoint_gets_the_token_and_its_storage_does_not(corpus, host, logged_in, monkeypatch):
+    with serving(corpus.root) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", f"{hub.url}/")
+        hub.script(A, status(401))
+        assert "hf auth login" in failure(hub.url)
+        hub.always(A, redirect(host.url))
+        sync(hub.url)
+    assert {request.headers["authorization"] for request in hub.requests} == {"Bearer hf_saved"}
+    assert [request.headers.get("authorization") for request in host.requests] == [None]
+    assert stored_rows() == corpus.rows()
 
 
 def test_a_malformed_token_is_not_quoted(host, monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", "hf_hunter2\nmore")
+    monkeypatch.setenv("HF_TOKEN", "hf_hunter2 more")
     with pytest.raises(shardwell.UsageError, match="HF_TOKEN") as caught:
         tokens_sent(host, f"https://huggingface.co/{A}")
     assert "hunter2" not in str(caught.value)

@@ -11,6 +11,7 @@ from shardwell.datasets.redpajama.generated import write_mirror
 from shardwell.errors import DataError, MissingFile
 from shardwell.model.dataset import Source
 from shardwell.transfer import retry
+from shardwell.transfer.local_site import LocalSite
 from shardwell.transfer.upstream import UpstreamHosts
 from tests.support.corpus import downloads_in, failure, stored_rows, sync, write_corpus
 from tests.support.host import hang_up, redirect, serving, status
@@ -47,6 +48,23 @@ def test_a_host_that_asks_for_a_pause_gets_it(corpus, host, fault):
     first, second = host.gets(A)
     assert second.at - first.at >= 0.95
     assert stored_rows() == corpus.rows()
+
+
+@pytest.mark.parametrize(
+    ("said", "seconds"),
+    [
+        ({"RateLimit": '"resolvers";r=0;t=155'}, 155),
+        ({"RateLimit": '"day";r=900;t=3000, "api"; t=55; r=0'}, 55),
+        ({"RateLimit": '"api";r=0;t=55', "Retry-After": "7"}, 7),
+        ({"RateLimit": "soon"}, 1),
+    ],
+)
+def test_the_hubs_ratelimit_header_says_how_long_to_wait(corpus, host, monkeypatch, said, seconds):
+    pauses = []
+    monkeypatch.setattr(LocalSite, "back_off", lambda site, host, seconds: pauses.append(seconds))
+    host.script(A, status(429, said))
+    sync(host.url)
+    assert (pauses, stored_rows()) == ([seconds], corpus.rows())
 
 
 def test_a_host_that_always_throttles_is_given_up(host):

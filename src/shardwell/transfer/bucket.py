@@ -4,57 +4,65 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Generator
+from contextlib import closing
+from datetime import datetime
 from typing import Any
 
-from shardwell.errors import DataError, MissingFile, ShardwellError, UsageError
 from shardwell.model.receipt import Validators
-from shardwell.model.secrets import redact
-from shardwell.model.settings import absolute, is_local
-from shardwell.transfer.retry import TryAgain, Unreachable
+from shardwell.model.settings import absolute, check_spelling, is_local
+from shardwell.transfer.dates import is_settled, is_this_second
+from shardwell.transfer.filesystems import filesystem_of, reading
+from shardwell.transfer.retry import TryAgain
 from shardwell.transfer.spool import Body, Spool
 
 _CHUNK = 8 << 20
+# What file systems call a value that changes with the content.
+_CONTENT_IDS = ("ETag", "etag", "blob_id", "xet_hash", "sha", "hex", "content_hash", "md5", "checksum", "CID")
+_TIMES = ("LastModified", "mtime", "updated", "last_modified", "modified", "modify", "created")
 
 
 def probe(url: str) -> Validators:
+    return describe(url).validators
+
+
+def describe(url: str) -> Body:
+    now = time.time()
     with reading(url):
         if is_local(url):
             found = os.stat(absolute(url))
             if not stat.S_ISREG(found.st_mode):
                 raise IsADirectoryError
-            return Validators(found.st_size, None, str(found.st_mtime_ns))
-        fs, path = _open(url)
+            validators = Validators(found.st_size, None, str(found.st_mtime_ns))
+            return Body(validators, doubtful=is_this_second(found.st_mtime, now))
+        fs, path = filesystem_of(url)
         info = fs.info(path)
         if info["type"] != "file":
             raise IsADirectoryError
-    etag = info.get("ETag") or info.get("etag")
-    modified = next(
-        (info[key] for key in ("LastModified", "mtime", "updated", "created") if info.get(key)), None
+    content, modified = (next(filter(None, map(info.get, keys)), None) for keys in (_CONTENT_IDS, _TIMES))
+    return Body(
+        Validators(info["size"], content and str(content), modified and str(modified)),
+        ambiguous=not (content or is_settled(_seconds(modified))),
+        doubtful=not content and is_this_second(_seconds(modified), now),
     )
-    return Validators(info["size"], etag, None if modified is None else str(modified))
 
 
 def first_bytes(url: str, limit: int) -> bytes:
     with reading(url):
-        fs, path = _open(url)
-        with fs.open(path, "rb") as file:
+        fs, path = filesystem_of(url)
+        with fs.open(path, "rb", cache_type="none") as file:
             return bytes(file.read(limit))
 
 
 def download(url: str, spool: Spool) -> None:
-    validators = probe(url)
-    if validators != spool.body.validators or not (validators.etag or validators.modified):
-        spool.start_over(Body(validators))
-    fs, path = _open(url)
-    while spool.size < (validators.length or 0):
-        with reading(url):
-            # By keyword: s3fs takes a version as its second argument.
-            chunk = fs.cat_file(path, start=spool.size, end=min(spool.size + _CHUNK, validators.length or 0))
-        if not chunk:
-            break
-        spool.append(chunk)
+    body = describe(url)
+    validators = body.validators
+    if validators != spool.body.validators or not spool.body.is_identified:
+        spool.start_over(body)
+    with closing(_chunks(url, spool.size, validators.length or 0)) as chunks:
+        for chunk in chunks:
+            spool.append(chunk)
     if probe(url) != validators or spool.size != validators.length:
         spool.start_over()
         raise TryAgain("the file changed while it was read")
@@ -62,40 +70,42 @@ def download(url: str, spool: Spool) -> None:
 
 def glob(pattern: str) -> list[str]:
     with reading(pattern):
-        fs, path = _open(pattern)
+        fs, path = filesystem_of(pattern)
         found = fs.glob(path, detail=True)
     if is_local(pattern):
-        return sorted(name for name in found if os.path.isfile(name))
-    return sorted(fs.unstrip_protocol(name) for name, entry in found.items() if entry["type"] == "file")
+        names = [name for name in found if os.path.isfile(name)]
+    else:
+        # A file system's paths lack what else the URL says, such as Azure's account or FTP's host.
+        tail = len(os.path.commonprefix([pattern[::-1], path[::-1]]))  # noqa: RUF071
+        given, own = pattern[: len(pattern) - tail], path[: len(path) - tail]
+        names = [
+            given + name.removeprefix(own) if name.startswith(own) else fs.unstrip_protocol(name)
+            for name, entry in found.items()
+            if entry["type"] == "file"
+        ]
+    return sorted(map(check_spelling, names))
 
 
-@contextmanager
-def reading(url: str) -> Iterator[None]:
-    """Sort a file system's errors into missing, refused and worth another try."""
-    try:
-        yield
-    except ShardwellError:
-        raise
-    except (FileNotFoundError, NotADirectoryError):
-        raise MissingFile(f"{redact(url)} does not exist.") from None
-    except IsADirectoryError:
-        raise MissingFile(f"{redact(url)} is not a file.") from None
-    except Exception as error:  # Bucket clients raise their own classes, not only OSError.
-        if is_local(url) or isinstance(error, PermissionError) or "credentials" in str(error):
-            raise DataError(
-                redact(f"{url} cannot be read: {getattr(error, 'strerror', None) or error}.")
-            ) from None
-        raise (Unreachable if "connect" in type(error).__name__.lower() else TryAgain)(str(error)) from None
+def _chunks(url: str, start: int, end: int) -> Generator[bytes, None, None]:
+    with reading(url):
+        fs, path = filesystem_of(url)
+        if fs.async_impl:
+            # By keyword: s3fs takes a version as its second argument.
+            while start < end and (chunk := fs.cat_file(path, start=start, end=min(start + _CHUNK, end))):
+                start += len(chunk)
+                yield chunk
+            return
+        # The others' `cat_file` opens the file anew and reads ahead, which fetches bytes twice.
+        with fs.open(path, "rb", cache_type="none") as file:
+            if start:
+                file.seek(start)
+            while start < end and (chunk := file.read(min(_CHUNK, end - start))):
+                start += len(chunk)
+                yield chunk
 
 
-def _open(url: str) -> tuple[Any, str]:
-    import fsspec
-
-    try:
-        fs, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    except ImportError as error:
-        hint = "Install it with: pip install 'shardwell[s3]'" if url.startswith("s3") else str(error)
-        raise UsageError(f"{redact(url)} needs a package that is not installed. {hint}") from None
-    except ValueError as error:
-        raise UsageError(redact(f"{url} is not a URL that can be read: {error}.")) from None
-    return fs, path
+def _seconds(modified: Any) -> float | None:
+    """None for a time in a form that is not known, which then vouches for no resume."""
+    if isinstance(modified, datetime):
+        return modified.timestamp()
+    return modified if isinstance(modified, int | float) else None

@@ -11,6 +11,7 @@ from shardwell.errors import CorruptFile, DataError
 from shardwell.model.dataset import Pin
 from shardwell.model.text import size
 from shardwell.model.work import Site
+from shardwell.transfer.named_secrets import conceal
 
 _CHUNK = 1 << 20
 _HTML = re.compile(
@@ -48,7 +49,7 @@ def refuse_impostor(path: Path, url: str, *, may_be_empty: bool) -> None:
         raise DataError(f"{url} is a Git LFS pointer, not the data. Run `git lfs pull` in the mirror.")
     if _HTML.match(head):
         title = _TITLE.search(head)
-        named = f" ({title[1].decode(errors='replace').strip()!r})" if title else ""
+        named = f" ({conceal(title[1].decode(errors='replace').strip())!r})" if title else ""
         raise DataError(
             f"{url} is an HTML page{named}, not the data. The host may want a login, or have moved."
         )

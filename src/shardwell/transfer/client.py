@@ -10,18 +10,19 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 
 import httpx
 
-from shardwell.errors import DataError, MissingFile, UsageError
+from shardwell.errors import DataError, HostDown, MissingFile, Refused, UsageError
 from shardwell.model.secrets import redact
+from shardwell.transfer.dates import http_date
+from shardwell.transfer.hub_token import hub_token, is_hub
+from shardwell.transfer.named_secrets import conceal
+from shardwell.transfer.proxies import ProxyRouter
 from shardwell.transfer.retry import Silent, Throttled, TryAgain, Unreachable
 
 _STALL_SECONDS = 20.0
 _CONNECT_SECONDS = 5.0
-_HUB = "huggingface.co"
 
 _clients: dict[int, httpx.Client] = {}
 _lock = threading.Lock()
@@ -32,9 +33,17 @@ def request(method: str, url: str, headers: dict[str, str] | None = None) -> Ite
     stall, response = _stall_seconds(), None
     timeout = httpx.Timeout(stall, connect=_CONNECT_SECONDS, pool=None)
     try:
-        with _shared_client().stream(method, url, headers=headers, timeout=timeout) as response:
+        target, token = _with_token(httpx.URL(url))
+        # httpx drops this header for good at the first redirect to another origin.
+        headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
+        with _shared_client().stream(method, target, headers=headers, timeout=timeout) as response:
             yield response
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        if untrusted := re.search(r"CERTIFICATE_VERIFY_FAILED\] (.*?)\.?(?: \(_ssl|$)", str(error)):
+            raise HostDown(
+                f"{error.request.url.host} is not trusted: {untrusted[1]}. If a private CA signs for it or "
+                "for a proxy on the way, set SSL_CERT_FILE to a file that has the CA's certificate."
+            ) from None
         raise Unreachable(str(error) or "the connection timed out") from None
     except httpx.TimeoutException:
         raise (TryAgain if response else Silent)(f"nothing came for {stall:g} s") from None
@@ -50,6 +59,8 @@ def check_status(response: httpx.Response, url: str) -> None:
     code = response.status_code
     status = f"HTTP {code} {httpx.codes.get_reason_phrase(code)}".strip()
     wait = _retry_after(response.headers)
+    if code == 429 and wait is None:
+        wait = _quota_reset(response.headers)
     if code == 429 or (code == 503 and wait is not None):
         raise Throttled(status, wait)
     if code >= 500 or code in (408, 425):
@@ -57,9 +68,15 @@ def check_status(response: httpx.Response, url: str) -> None:
     if code in (404, 410):
         raise MissingFile(f"{redact(url)} does not exist ({status}).")
     if code in (401, 403):
-        hub = response.url.host == _HUB
-        hint = "Accept the dataset's terms and set HF_TOKEN" if hub else "Check your access to it"
-        raise DataError(f"{redact(url)} was refused ({status}). {hint}, or give a copy with --mirror.")
+        hint = (
+            "Accept the dataset's terms on its page, then run `hf auth login` or set HF_TOKEN"
+            if is_hub(response.url)
+            else "Check your access to it (a refresh has only the secrets that a URL names, as ${VARIABLE})"
+        )
+        kind = Refused if code == 403 else DataError
+        raise kind(f"{redact(url)} was refused ({status}). {hint}, or give a copy with --mirror.")
+    if code == 407:
+        raise HostDown(f"The proxy wants a login ({status}). Give it in HTTP_PROXY, as user:password@host.")
     raise DataError(f"{redact(url)} gave {status}.")
 
 
@@ -67,19 +84,12 @@ def new_client(transport: httpx.BaseTransport | None = None) -> httpx.Client:
     # These two log each URL, and each redirect's, as it is.
     for name in ("httpx", "httpcore.http11"):
         logging.getLogger(name).addFilter(_hide_secrets)
-    try:
-        return httpx.Client(
-            # Dolma's host refuses Python's own User-Agent.
-            headers={"User-Agent": "shardwell", "Accept-Encoding": "identity"},
-            follow_redirects=True,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
-            event_hooks={"request": [_authorize]},
-            transport=transport,
-        )
-    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
-        raise UsageError(
-            redact(f"HTTP cannot be set up: {error}. Check the *_PROXY and SSL_CERT_* variables.")
-        ) from None
+    return httpx.Client(
+        # Dolma's host refuses Python's own User-Agent.
+        headers={"User-Agent": "shardwell", "Accept-Encoding": "identity"},
+        follow_redirects=True,
+        transport=transport or ProxyRouter(),
+    )
 
 
 def _shared_client() -> httpx.Client:
@@ -90,18 +100,17 @@ def _shared_client() -> httpx.Client:
         return _clients[os.getpid()]
 
 
-def _authorize(request: httpx.Request) -> None:
-    """Runs for every hop, and httpx drops the header on a redirect to another origin."""
-    token = os.environ.get("HF_TOKEN", "").strip()
-    if token and request.url.scheme == "https" and request.url.host == _HUB:
-        # The error for an illegal header would quote it.
-        if not re.fullmatch(r"[!-~]+", token):
-            raise UsageError("HF_TOKEN holds a space or another character that no token has. Set it again.")
-        request.headers["Authorization"] = f"Bearer {token}"
+def _with_token(url: httpx.URL) -> tuple[httpx.URL, str | None]:
+    """The user "Bearer" says that the password is a token, since a URL has no other place for a header."""
+    if url.username != "Bearer":
+        return url, hub_token() if is_hub(url) else None
+    if not re.fullmatch(r"[!-~]+", url.password):
+        raise UsageError(f"The token for {url.host} is empty, or holds a character that no token has.")
+    return url.copy_with(userinfo=b""), url.password
 
 
 def _hide_secrets(record: logging.LogRecord) -> bool:
-    record.msg, record.args = redact(record.getMessage()), None
+    record.msg, record.args = conceal(redact(record.getMessage())), None
     return True
 
 
@@ -117,13 +126,13 @@ def _retry_after(headers: httpx.Headers) -> float | None:
     value = headers.get("retry-after", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", value):
         return float(value)
-    until = _timestamp(value)
+    until = http_date(value)
     # By the host's own clock where it shows it, since ours may differ.
-    return None if until is None else max(0.0, until - (_timestamp(headers.get("date", "")) or time.time()))
+    return None if until is None else max(0.0, until - (http_date(headers.get("date")) or time.time()))
 
 
-def _timestamp(text: str) -> float | None:
-    with suppress(ValueError, OverflowError):
-        date = parsedate_to_datetime(text)
-        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-    return None
+def _quota_reset(headers: httpx.Headers) -> float | None:
+    """From `RateLimit: "api";r=0;t=55`, which gives each quota's remaining requests and seconds."""
+    quotas = [dict(re.findall(r";\s*([rt])\s*=\s*(\d+)", q)) for q in headers.get("ratelimit", "").split(",")]
+    spent = [quota for quota in quotas if quota.get("r") == "0"] or quotas
+    return max((float(quota["t"]) for quota in spent if "t" in quota), default=None)

@@ -13,7 +13,7 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,7 +27,10 @@ from shardwell.model.work import Site
 from shardwell.transfer import bucket, remote
 from shardwell.transfer.checks import check_pin, check_size, hash_file, refuse_impostor
 from shardwell.transfer.claim import Claim, claim, claim_new
+from shardwell.transfer.dates import undoubted
 from shardwell.transfer.encodings import undo_encoding
+from shardwell.transfer.filesystems import reading
+from shardwell.transfer.named_secrets import Secrets
 from shardwell.transfer.retry import HostAccess
 from shardwell.transfer.spool import Spool
 
@@ -45,6 +48,7 @@ class FileRequest:
     urls: tuple[str, ...]
     pin: Pin | None = None
     most_bytes: int | None = None
+    secrets: Secrets = field(default_factory=Secrets, compare=False)
 
 
 class Fetch:
@@ -54,7 +58,7 @@ class Fetch:
         self._wanted = wanted
         self._downloads = downloads
         self._site = _Stoppable(access.site)
-        self._access = replace(access, site=self._site)
+        self._access = replace(access, site=self._site, secrets=wanted.secrets)
         self._changed = threading.Condition()
         self._claims: list[Claim] = []
         self._streams: list[BinaryIO] = []
@@ -90,7 +94,7 @@ class Fetch:
                 growing = _Follower(io.FileIO(self._spool.path), partial(self._bytes_after, generation))
                 stream = io.BufferedReader(growing, 1 << 16)
             else:
-                with bucket.reading(str(file)):
+                with reading(str(file)):
                     stream = (file or self.path()).open("rb")
         self._streams.append(stream)
         return stream
@@ -112,7 +116,7 @@ class Fetch:
         """`result`, for after parsing: the bytes that were read must be those that were hashed."""
         file = self.result()
         if not all(map(self._is_current, self._followed)) or (
-            file.sha256 and is_local(file.url) and bucket.probe(file.url) != file.validators
+            file.sha256 and is_local(file.url) and bucket.probe(file.url) != undoubted(file.validators)
         ):
             raise self._changed_error()
         return file
@@ -170,14 +174,14 @@ class Fetch:
         return InputFile(wanted.role, wanted.source.path, shown, file.stat().st_size, sha256, validators)
 
     def _in_place(self, url: str) -> tuple[Path, str, Validators]:
-        validators, file = bucket.probe(url), Path(absolute(url))
+        validators, file = bucket.describe(url).on_record, Path(absolute(url))
         check_size(validators.length or 0, self._wanted.most_bytes, url)
         with self._changed:
             self._spool = None
             if len(self._wanted.urls) == 1:
                 self._file = file
                 self._changed.notify_all()
-        with bucket.reading(url):
+        with reading(url):
             return file, hash_file(file, self._site, report=True).hexdigest(), validators
 
     def _download(self, url: str) -> tuple[Path, str, Validators]:
@@ -198,7 +202,7 @@ class Fetch:
                     self._spool = None
                     self._claims.pop().release()
         undo_encoding(spool, url, self.name)
-        return spool.path, spool.digest.hexdigest(), spool.body.validators
+        return spool.path, spool.digest.hexdigest(), spool.body.on_record
 
     def _arrived(self) -> int:
         """The bytes that a parser may read now. An encoded body must be whole first."""

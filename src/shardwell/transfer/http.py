@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from shardwell.model.receipt import Validators
 from shardwell.transfer.client import check_status, request
+from shardwell.transfer.dates import http_date, is_settled, is_this_second
 from shardwell.transfer.encodings import coding_of
 from shardwell.transfer.retry import TryAgain
 from shardwell.transfer.spool import Body, Spool
@@ -41,7 +42,7 @@ def first_bytes(url: str, limit: int) -> bytes:
 def download(url: str, spool: Spool) -> None:
     """Complete the spool, from where it stands if the host can vouch that it is the same body."""
     validator = _if_range(spool.body.validators)
-    if spool.size and validator and _resume(url, spool, validator):
+    if spool.size and validator and spool.body.is_identified and _resume(url, spool, validator):
         return
     with request("GET", url) as response:
         check_status(response, url)
@@ -120,4 +121,15 @@ def _body(response: httpx.Response) -> Body:
     validators = Validators(
         int(length) if length.isdecimal() else None, headers.get("etag"), headers.get("last-modified")
     )
-    return Body(validators, coding_of(headers.get("content-encoding", "")))
+    encoding = coding_of(headers.get("content-encoding", ""))
+    modified, now = http_date(validators.modified), http_date(headers.get("date"))
+    if _if_range(validators) != validators.modified and not _is_made_of_time(validators, modified):
+        return Body(validators, encoding)
+    return Body(
+        validators, encoding, ambiguous=not is_settled(modified, now), doubtful=is_this_second(modified, now)
+    )
+
+
+def _is_made_of_time(validators: Validators, modified: float | None) -> bool:
+    """nginx's ETag looks strong, and is only the time in seconds and the length."""
+    return validators.etag == f'"{int(modified or 0):x}-{validators.length or 0:x}"'

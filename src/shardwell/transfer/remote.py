@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import ModuleType
 from typing import TypeVar
 
 from shardwell.errors import DataError, HostDown, MissingFile, ShardwellError, TransientError
 from shardwell.model.receipt import Validators
+from shardwell.model.secrets import NAMED
 from shardwell.model.settings import is_http, is_local
 from shardwell.transfer import bucket
+from shardwell.transfer.named_secrets import conceal
 from shardwell.transfer.retry import HostAccess, persist
 from shardwell.transfer.spool import Spool
 
@@ -20,23 +23,31 @@ def probe(url: str, access: HostAccess) -> Validators:
     """Raises `MissingFile` only when the host says that there is no such file."""
     if is_local(url):
         return bucket.probe(url)
-    return persist(url, access, lambda: _protocol(url).probe(url))  # type: ignore[no-any-return]
+    return _ask(url, access, _protocol(url).probe)  # type: ignore[no-any-return]
 
 
 def first_bytes(url: str, limit: int, access: HostAccess) -> bytes:
-    return persist(url, access, lambda: _protocol(url).first_bytes(url, limit))  # type: ignore[no-any-return]
+    return _ask(url, access, partial(_protocol(url).first_bytes, limit=limit))  # type: ignore[no-any-return]
+
+
+def glob(pattern: str, access: HostAccess) -> list[str]:
+    found = _ask(pattern, access, bucket.glob)
+    # What is found is recorded, so it gets the names of the secrets back.
+    rest = NAMED.split(pattern)[-1]
+    named, revealed = (url.removesuffix(rest) for url in (pattern, access.secrets.reveal(pattern)))
+    return [name.replace(revealed, named, 1) for name in found]
 
 
 def download(url: str, spool: Spool, access: HostAccess) -> None:
     """Complete the spool. What an earlier run left there is used while the host still has the same."""
     if spool.size and spool.is_whole:
         known = spool.body.validators
-        if known.etag or known.modified:
+        if spool.body.is_identified:
             now = probe(url, access)
             if (now.etag, now.modified) == (known.etag, known.modified) and not now.contradicts(known):
                 return
         spool.start_over()
-    persist(url, access, lambda: _protocol(url).download(url, spool), lambda: spool.size)
+    _ask(url, access, partial(_protocol(url).download, spool=spool), lambda: spool.size)
 
 
 def first_that_works(urls: Sequence[str], use: Callable[[str], T]) -> T:
@@ -54,6 +65,17 @@ def first_that_works(urls: Sequence[str], use: Callable[[str], T]) -> T:
         errors, key=lambda error: (isinstance(error, MissingFile), type(error) is not TransientError)
     )
     raise type(deciding)(" ".join(dict.fromkeys(map(str, errors))))
+
+
+def _ask(url: str, access: HostAccess, attempt: Callable[[str], T], progress: Callable[[], int] = int) -> T:
+    """Only `attempt` sees the secrets that the URL names."""
+    revealed = access.secrets.reveal(url)
+    try:
+        return persist(url, access, partial(attempt, revealed), progress)
+    except ShardwellError as error:
+        if revealed == url:
+            raise
+        raise type(error)(conceal(str(error))) from None
 
 
 def _protocol(url: str) -> ModuleType:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from shardwell.errors import HostDown, TransientError
 from shardwell.model.secrets import redact
 from shardwell.model.work import Site
 from shardwell.transfer.locate import host_of
+from shardwell.transfer.named_secrets import Secrets
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ class HostAccess:
 
     site: Site
     max_connections: int = 8
+    secrets: Secrets = field(default_factory=Secrets)
 
 
 class TryAgain(Exception):

@@ -9,17 +9,21 @@ from shardwell.model.settings import absolute
 from shardwell.transfer import remote
 from shardwell.transfer.fetch import Fetch, FileRequest
 from shardwell.transfer.local_site import LocalSite
+from shardwell.transfer.named_secrets import secrets_in
 from shardwell.transfer.retry import HostAccess
 
 
 def first_bytes(location: str, limit: int) -> bytes:
     """At most `limit` bytes, as the host sends them: they may be compressed."""
-    return remote.first_bytes(absolute(location), limit, HostAccess(LocalSite()))
+    return remote.first_bytes(
+        absolute(location), limit, HostAccess(LocalSite(), secrets=secrets_in(location))
+    )
 
 
 def whole_file(location: str, folder: Path) -> Path:
     """The file on local disk: in place, or downloaded into `folder`."""
-    fetch = Fetch(FileRequest("file", Source(""), (absolute(location),)), folder, HostAccess(LocalSite()))
+    wanted = FileRequest("file", Source(""), (absolute(location),), secrets=secrets_in(location))
+    fetch = Fetch(wanted, folder, HostAccess(LocalSite()))
     try:
         return fetch.path()
     finally:

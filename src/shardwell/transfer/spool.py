@@ -16,6 +16,7 @@ from shardwell.model.receipt import Validators
 from shardwell.model.text import size
 from shardwell.model.work import Site
 from shardwell.transfer.checks import check_size, hash_file
+from shardwell.transfer.dates import doubted
 
 _WAKE_EVERY = 1 << 20
 """Waking the follower for every packet costs more than the packet. It also looks by itself now and then."""
@@ -28,6 +29,18 @@ class Body(Struct, frozen=True):
     encoding: str = ""
     sha256: str | None = None
     """Set once the file is whole and has its own name."""
+    ambiguous: bool = False
+    """Whether another version of the file may have the same validators. Then no two reads are joined."""
+    doubtful: bool = False
+    """Whether it was read within the second of its time, and has nothing else to tell versions apart."""
+
+    @property
+    def is_identified(self) -> bool:
+        return bool(self.validators.etag or self.validators.modified) and not self.ambiguous
+
+    @property
+    def on_record(self) -> Validators:
+        return doubted(self.validators) if self.doubtful else self.validators
 
 
 class Spool:
@@ -90,7 +103,7 @@ class Spool:
         if validators.etag or validators.modified:
             # A probe may be told either length, the file's or the compressed one.
             validators = msgspec.structs.replace(validators, length=None)
-        self.body = Body(validators)
+        self.body = msgspec.structs.replace(self.body, validators=validators, encoding="")
 
     def give_name(self) -> None:
         self.body = msgspec.structs.replace(self.body, sha256=self.digest.hexdigest())

@@ -11,12 +11,13 @@ from shardwell.formats.listing import parse_listing
 from shardwell.model.dataset import Source
 from shardwell.model.secrets import redact
 from shardwell.model.settings import is_http, is_local
-from shardwell.transfer import bucket, remote
+from shardwell.transfer import remote
 from shardwell.transfer.fetch import Fetch, FileRequest
 from shardwell.transfer.local_site import LocalSite
 from shardwell.transfer.locate import check_entry, urls_of
+from shardwell.transfer.named_secrets import secrets_in
 from shardwell.transfer.pins import Pins
-from shardwell.transfer.retry import HostAccess, persist
+from shardwell.transfer.retry import HostAccess
 
 MOST_LISTING_BYTES = 10**9
 
@@ -30,7 +31,8 @@ class UpstreamHosts:
     access: HostAccess = field(default_factory=lambda: HostAccess(LocalSite()))
 
     def wanted(self, role: str, source: Source) -> FileRequest:
-        return FileRequest(role, source, urls_of(source, self.mirror), self.pins.find(source, self.mirror))
+        urls, pin = urls_of(source, self.mirror), self.pins.find(source, self.mirror)
+        return FileRequest(role, source, urls, pin, secrets=self.access.secrets)
 
     def lines(self, source: Source) -> list[str]:
         try:
@@ -62,7 +64,7 @@ class UpstreamHosts:
             raise UsageError(
                 f"{redact(pattern)} is a glob, but HTTP cannot list files. Give URLs or a listing."
             )
-        return persist(pattern, self.access, lambda: bucket.glob(pattern))
+        return remote.glob(pattern, self.access)
 
     def read(self, source: Source) -> tuple[str, bytes]:
         """A small file whole, and the URL that it came from."""
@@ -90,4 +92,4 @@ class UpstreamHosts:
 
 
 def glob_files(pattern: str) -> list[str]:
-    return UpstreamHosts().glob(pattern)
+    return UpstreamHosts(access=HostAccess(LocalSite(), secrets=secrets_in(pattern))).glob(pattern)

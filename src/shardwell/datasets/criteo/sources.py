@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from shardwell.errors import MissingFile
+from collections.abc import Iterable
+
+from shardwell.errors import MissingFile, Refused
 from shardwell.model.dataset import Pin, Shard, Source, Upstream
 
 ARCHIVE = Source(
@@ -27,19 +29,35 @@ def list_shards(upstream: Upstream) -> list[Shard]:
     """The locator is the paths of the files, with a space between."""
     if upstream.mirror is None:
         return [Shard(_ID, locator=ARCHIVE.path)]
+    refusals: list[Refused] = []
+
+    def is_there(path: str) -> bool:
+        """These names are guesses, and a bucket that may not be listed refuses the wrong ones."""
+        try:
+            return upstream.exists(Source(path))
+        except Refused as refusal:
+            refusals.append(refusal)
+            return False
+
+    def first(paths: Iterable[str]) -> str:
+        return next(filter(is_there, paths), "")
+
     for folder in _FOLDERS:
-        if train := _first(upstream, [f"{folder}train{ending}" for ending in _ENDINGS]):
-            test = _first(upstream, [f"{folder}test{ending}" for ending in _ENDINGS])
+        if train := first(f"{folder}train{ending}" for ending in _ENDINGS):
+            test = first(f"{folder}test{ending}" for ending in _ENDINGS)
             return [Shard(_ID, locator=f"{train} {test}".strip())]
-    if archive := _first(upstream, [folder + name for folder in _FOLDERS for name in _ARCHIVES]):
+    if archive := first(folder + name for folder in _FOLDERS for name in _ARCHIVES):
         return [Shard(_ID, locator=archive)]
     # Last, because a web server answers for a folder too, with its index page.
-    if upstream.exists(Source("")):
+    if is_there(""):
         return [Shard(_ID, locator=_THE_MIRROR_ITSELF)]
-    raise MissingFile(
-        "The mirror holds no Criteo data. Give --mirror the archive, one file of rows, or a folder with "
-        "train.txt, origin_data/train.txt or dac.tar.gz."
+    advice = (
+        "Give --mirror the archive, one file of rows, or a folder with train.txt, origin_data/train.txt or "
+        "dac.tar.gz."
     )
+    if refusals:
+        raise Refused(f"The mirror shows no Criteo data: {refusals[0]} {advice}")
+    raise MissingFile(f"The mirror holds no Criteo data. {advice}")
 
 
 def sources(shard: Shard) -> dict[str, Source]:
@@ -47,7 +65,3 @@ def sources(shard: Shard) -> dict[str, Source]:
     train, _, test = shard.locator.partition(" ")
     files = {"train": special.get(train, Source(train))}
     return files | {"test": Source(test, optional=True)} if test else files
-
-
-def _first(upstream: Upstream, paths: list[str]) -> str:
-    return next((path for path in paths if upstream.exists(Source(path))), "")

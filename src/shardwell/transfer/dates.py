@@ -1,0 +1,45 @@
+"""When a modification time tells one version of a file from another (RFC 9110, 8.8.2.2).
+
+A time in whole seconds does so only once that second is over: until then, another version may get it too.
+"""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from msgspec.structs import replace
+
+from shardwell.model.receipt import Validators
+
+_DOUBT = " (unsettled)"
+_CLOCKS_DIFFER_BY = 60
+
+
+def is_settled(modified: float | None, now: float | None = None) -> bool:
+    """Whether a later version must have another time. `now` is by the clock that gave `modified`."""
+    if modified is None:
+        return False
+    return bool(modified % 1) or (now or time.time() - _CLOCKS_DIFFER_BY) - modified >= 1
+
+
+def is_this_second(modified: float | None, now: float | None) -> bool:
+    return modified is not None and now is not None and not modified % 1 and abs(now - modified) < 1
+
+
+def doubted(validators: Validators) -> Validators:
+    """With a time that no probe gives, so that the next audit fetches the file and compares its bytes."""
+    return replace(validators, modified=f"{validators.modified}{_DOUBT}")
+
+
+def undoubted(validators: Validators) -> Validators:
+    return replace(validators, modified=validators.modified and validators.modified.removesuffix(_DOUBT))
+
+
+def http_date(text: str | None) -> float | None:
+    with suppress(ValueError, OverflowError):
+        date = parsedate_to_datetime(text or "")
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    return None

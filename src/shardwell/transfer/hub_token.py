@@ -1,0 +1,33 @@
+"""Which URLs are the Hugging Face Hub's, and the token that they get."""
+
+from __future__ import annotations
+
+import os
+import re
+
+import httpx
+
+from shardwell.errors import UsageError
+
+_PUBLIC_HUB = "https://huggingface.co"
+
+
+def is_hub(url: httpx.URL) -> bool:
+    """The same scheme, host and port as the public Hub, or as the one that HF_ENDPOINT names."""
+    hubs = map(httpx.URL, (_PUBLIC_HUB, os.environ.get("HF_ENDPOINT", "").strip() or _PUBLIC_HUB))
+    return any((url.scheme, url.host, url.port) == (hub.scheme, hub.host, hub.port) for hub in hubs)
+
+
+def hub_token() -> str | None:
+    from huggingface_hub import constants, get_token
+
+    if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN and not os.environ.get("HF_TOKEN"):
+        return None
+    token = get_token()
+    # The error for an illegal header would quote it.
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise UsageError(
+            "The Hub's token holds a space or another character that no token has. "
+            "Set HF_TOKEN again, or run `hf auth login`."
+        )
+    return token
