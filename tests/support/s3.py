@@ -6,8 +6,9 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ BUCKET = "shardwell"
 _ACTIONS = {"writer": ["Admin", "Read", "List", "Write"], "reader": ["Read", "List"]}
 _PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 _START_SECONDS = 120
+_CLAIMS = []
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,22 @@ def _flags(folder, ports):
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [one.getsockname()[1] for one in sockets]
+    """For programs that cannot take port 0. Nothing else takes these before they are bound: the system
+    hands out only higher ones, and other test processes find them claimed."""
+    return list(islice(filter(_claim, range(20_000, 32_768)), count))
+
+
+def _claim(port):
+    """The UDP port of the same number is the claim. It lasts as long as this process."""
+    claim = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        claim.bind(("127.0.0.1", port))
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        claim.close()
+        return False
+    _CLAIMS.append(claim)
+    return True
 
 
 def _make_bucket(server, port, process, log):
