@@ -165,6 +165,7 @@ class SyncOptions:
     keep_downloads: bool = _switch(SOURCE, "keep each download once its shard is built")
     workers: int | None = _option(RUN, POSITIVE, "N", "processes of a local Dask cluster (one a core)")
     inline: bool = _switch(RUN, "build in this process: no Dask, and from the command line no Prefect")
+    no_mirror: bool = _switch(SOURCE, "go to upstream, and forget the mirror that the last sync used")
 
 
 OPTIONS: Mapping[str, Option] = {one.name: one.metadata["option"] for one in dataclasses.fields(SyncOptions)}
@@ -190,6 +191,8 @@ def parse_options(given: Mapping[str, Any]) -> SyncOptions:
             raise UsageError(f"There is no option {key!r}. {hint}")
         if value is not None:
             values[name] = OPTIONS[name].form.parse(flag_of(name), value)
+    if values.get("mirror") and values.get("no_mirror"):
+        raise UsageError("--mirror and --no-mirror contradict each other. Leave one out.")
     return SyncOptions(**values)
 
 
