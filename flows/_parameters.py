@@ -46,7 +46,8 @@ def called_by(caller: Caller, flow: Flow[..., Any]) -> Flow[..., Any]:
     def bound(*args: Any, **kwargs: Any) -> Any:
         return flow.fn(*args, caller=caller, **kwargs)
 
-    return Flow(bound, name=flow.name, flow_run_name=flow.flow_run_name)
+    name = str(caller.job.shelf) if caller.job else flow.flow_run_name
+    return Flow(bound, name=flow.name, flow_run_name=name)
 
 
 def _parameter(name: str) -> inspect.Parameter:

@@ -7,15 +7,16 @@ from prefect import flow
 from shardwell.engine.refresh import due_for_refresh, refresh_all
 from shardwell.errors import ShardwellError
 from shardwell.flows._parameters import with_options
-from shardwell.flows.sync import criteo_preprocess, dataset_sync, dolma_sync, redpajama_sync
 from shardwell.model.options import EVERYWHERE, RUN, SyncOptions
 from shardwell.model.result import Refreshed
-from shardwell.tasks.abandoned import close_silent_runs
 from shardwell.tasks.announce import announce, announce_refresh
+from shardwell.tasks.states import name_run
 from shardwell.tasks.surroundings import Caller, runner_for
 
+_NAMED = 3
 
-@flow(name="nightly-refresh")
+
+@flow(name="nightly-refresh", flow_run_name="refresh")
 @with_options(EVERYWHERE, RUN)
 def nightly_refresh(
     datasets: list[str] | str | None = None, *, options: SyncOptions, caller: Caller
@@ -25,9 +26,10 @@ def nightly_refresh(
     Args:
         datasets: Each `name[/config]` to refresh. By default all.
     """
-    ours = (redpajama_sync, dolma_sync, criteo_preprocess, dataset_sync, nightly_refresh)
-    close_silent_runs([one.name for one in ours])
     shelves = due_for_refresh([datasets] if isinstance(datasets, str) else datasets or [], options.store)
+    names = [str(shelf) for shelf in shelves]
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    name_run(f"refresh {', '.join(names[:_NAMED])}{more}".strip())
     outcomes: list[Refreshed] = []
     with runner_for(caller, options) as runner:
         for outcome in refresh_all(shelves, options, runner):

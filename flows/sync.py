@@ -3,17 +3,20 @@
 from typing import Any
 
 from prefect import flow
+from prefect.runtime import flow_run
 
 from shardwell.engine.request import make_job
 from shardwell.engine.sync import run_sync
 from shardwell.errors import SyncFailed
 from shardwell.flows._parameters import with_options
 from shardwell.model.options import SyncOptions
+from shardwell.model.secrets import redact
 from shardwell.tasks.announce import announce
+from shardwell.tasks.states import name_run
 from shardwell.tasks.surroundings import Caller, runner_for
 
 
-@flow(name="redpajama-sync")
+@flow(name="redpajama-sync", flow_run_name="redpajama/{config}")
 @with_options()
 def redpajama_sync(config: str = "sample", *, options: SyncOptions, caller: Caller) -> dict[str, Any]:
     """Sync a config of RedPajama-V2.
@@ -24,7 +27,7 @@ def redpajama_sync(config: str = "sample", *, options: SyncOptions, caller: Call
     return _sync(f"redpajama/{config}", options, caller)
 
 
-@flow(name="dolma-sync")
+@flow(name="dolma-sync", flow_run_name="dolma/{config}")
 @with_options()
 def dolma_sync(config: str = "v1_7", *, options: SyncOptions, caller: Caller) -> dict[str, Any]:
     """Sync a version of Dolma.
@@ -35,7 +38,7 @@ def dolma_sync(config: str = "v1_7", *, options: SyncOptions, caller: Caller) ->
     return _sync(f"dolma/{config}", options, caller)
 
 
-@flow(name="criteo-preprocess")
+@flow(name="criteo-preprocess", flow_run_name="criteo/{config}")
 @with_options()
 def criteo_preprocess(config: str = "default", *, options: SyncOptions, caller: Caller) -> dict[str, Any]:
     """Turn Criteo's click log into MindRecord or Parquet.
@@ -46,7 +49,12 @@ def criteo_preprocess(config: str = "default", *, options: SyncOptions, caller: 
     return _sync(f"criteo/{config}", options, caller)
 
 
-@flow(name="dataset-sync")
+def _as_asked_for() -> str:
+    """Until the file is read, and the dataset's name known."""
+    return redact(flow_run.parameters["dataset"])
+
+
+@flow(name="dataset-sync", flow_run_name=_as_asked_for)
 @with_options()
 def dataset_sync(
     dataset: str = "redpajama/sample", *, options: SyncOptions, caller: Caller
@@ -62,7 +70,8 @@ def dataset_sync(
 def _sync(dataset: str, options: SyncOptions, caller: Caller) -> dict[str, Any]:
     job = caller.job or make_job(dataset, options)
     caller.progress.dataset = str(job.shelf)
-    with runner_for(caller, options) as runner:
+    name_run(str(job.shelf))
+    with runner_for(caller, options, str(job.shelf)) as runner:
         try:
             caller.outcome = result = run_sync(job, runner)
         except SyncFailed as failed:

@@ -9,7 +9,13 @@ x-shardwell: &shardwell
   init: true
   restart: unless-stopped
 
+# Docker hands its client's proxy to every container. The services must reach each other directly.
+x-direct: &direct
+  NO_PROXY: &no_proxy prefect,s3,127.0.0.1,localhost,${NO_PROXY:-}
+  no_proxy: *no_proxy
+
 x-api: &api
+  <<: *direct
   DO_NOT_TRACK: "1"
   PREFECT_API_URL: http://prefect:4200/api
   PREFECT_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?copy example.env to .env and fill it in}
@@ -25,6 +31,7 @@ x-data: &data
   AWS_DEFAULT_REGION: ${AWS_DEFAULT_REGION:-us-east-1}
   HF_TOKEN: ${HF_TOKEN:-}
   SHARDWELL_SCRATCH: /scratch
+  SHARDWELL_STORAGE_OPTIONS: ${SHARDWELL_STORAGE_OPTIONS:-}
 
 services:
   postgres:
@@ -69,6 +76,7 @@ services:
     <<: *shardwell
     command: [prefect, server, start, --host, 0.0.0.0, --port, "4200"]
     environment:
+      <<: *direct
       DO_NOT_TRACK: "1"
       PREFECT_SERVER_ANALYTICS_ENABLED: "false"
       PREFECT_SERVER_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING}

@@ -1,36 +1,60 @@
-"""Runs that died together with whatever started them, and so had nobody to report it."""
+"""Runs that died with their whole machine or container, and so had nobody to report it.
+
+A live run updates its progress artifact every few seconds. An automation on Prefect's heartbeats would
+not look at a run's state before it changes it, so a lost or late event would crash a completed run.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
 from datetime import timedelta
-from uuid import UUID
+from email.utils import parsedate_to_datetime
+from typing import NoReturn
 
-from prefect import get_client, get_run_logger
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import ArtifactFilter, FlowFilter, FlowRunFilter
-from prefect.runtime import flow_run
 from prefect.states import Crashed
 
-SILENT_FOR = timedelta(minutes=15)
+FLOWS = ("redpajama-sync", "dolma-sync", "criteo-preprocess", "dataset-sync", "nightly-refresh")
+SILENT_FOR = timedelta(seconds=60)
+SILENT = "Its process has given no sign of life for a minute. Finished work is kept."
+_EVERY = 10.0
 
 
-def close_silent_runs(flows: Sequence[str]) -> None:
-    """A live run updates its progress artifact every few seconds.
-
-    An automation on Prefect's heartbeats would not look at a run's state before it changes it, so a
-    lost or late event would crash a run that has completed.
-    """
-    ours = FlowFilter.model_validate({"name": {"any_": flows}})
+def close_silent_runs(client: SyncPrefectClient) -> None:
+    ours = FlowFilter.model_validate({"name": {"any_": FLOWS}})
     unfinished = FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING", "CANCELLING"]}}})
-    try:
-        with get_client(sync_client=True) as client:
-            # By the server's clock, which also times the artifacts.
-            now = client.read_flow_run(UUID(flow_run.id)).updated
-            for run in client.read_flow_runs(flow_filter=ours, flow_run_filter=unfinished):
-                its_own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [run.id]}})
-                signs = [one.updated for one in (run, *client.read_artifacts(artifact_filter=its_own))]
-                if now and now - max(filter(None, signs)) > SILENT_FOR:
-                    message = "Its process is gone without a word. Finished shards are kept."
-                    client.set_flow_run_state(run.id, Crashed(message=message), force=True)
-    except Exception as error:  # Tidying Prefect's history must not cost a refresh.
-        get_run_logger().warning("Runs that died could not be marked as crashed: %s", error)
+    # By the server's clock, which also times the artifacts.
+    limit = parsedate_to_datetime(client.hello().headers["date"]) - SILENT_FOR
+    for run in client.read_flow_runs(flow_filter=ours, flow_run_filter=unfinished):
+        if run.updated and run.updated < limit:
+            its_own = ArtifactFilter.model_validate(
+                {"flow_run_id": {"any_": [run.id]}, "type": {"any_": ["progress"]}}
+            )
+            signs = client.read_artifacts(artifact_filter=its_own)
+            if all(sign.updated and sign.updated < limit for sign in signs):
+                client.set_flow_run_state(run.id, Crashed(message=SILENT))
+
+
+def keep_closing_silent_runs() -> NoReturn:
+    """While the server is away all runs are silent, so they get their minute anew when it is back."""
+    answering_since = time.monotonic()
+    while True:
+        try:
+            with get_client(sync_client=True) as client:
+                while True:
+                    asked = time.monotonic()
+                    client.hello()
+                    if time.monotonic() - asked > _EVERY:  # The client has waited for it to come back.
+                        answering_since = time.monotonic()
+                    if time.monotonic() - answering_since > SILENT_FOR.total_seconds():
+                        close_silent_runs(client)
+                    time.sleep(_EVERY)
+        except Exception:
+            time.sleep(_EVERY)
+            answering_since = time.monotonic()
+
+
+if __name__ == "__main__":
+    keep_closing_silent_runs()

@@ -5,25 +5,21 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Collection
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import NamedTuple
 
 from prefect.client.schemas.objects import TaskRun
 from prefect.states import Completed, Crashed, Failed
 from prefect.utilities.engine import emit_task_run_state_change_event
 
 from shardwell.errors import ShardwellError, WorkerDied
-from shardwell.model.work import Call
-from shardwell.tasks.stages import task_of
+from shardwell.tasks.stages import TaskTicket, task_of
 
 _KEPT_SECONDS = 30.0
 
 
 class _TaskOutcome(NamedTuple):
     at: float
-    run_id: UUID
-    stage: str
-    label: str
+    ticket: TaskTicket
     error: ShardwellError | None
 
 
@@ -34,9 +30,9 @@ class TaskOutcomes:
         self._latest: deque[_TaskOutcome] = deque()
         self._workers: set[str] = set()
 
-    def note(self, call: Call[Any], run_id: UUID, outcome: object) -> None:
+    def note(self, ticket: TaskTicket, outcome: object) -> None:
         error = outcome if isinstance(outcome, ShardwellError) else None
-        self._latest.append(_TaskOutcome(time.monotonic(), run_id, call.stage, call.label, error))
+        self._latest.append(_TaskOutcome(time.monotonic(), ticket, error))
         if isinstance(error, WorkerDied):
             _report(self._latest[-1])
 
@@ -52,9 +48,13 @@ class TaskOutcomes:
 
 def _report(ended: _TaskOutcome) -> None:
     """As an event, since the server may not even have heard of the task's start."""
-    run_id, error = ended.run_id, ended.error
+    ticket, error = ended.ticket, ended.error
     run = TaskRun(
-        id=run_id, name=ended.label, task_key=task_of(ended.stage).task_key, dynamic_key=str(run_id)
+        id=ticket.id,
+        name=ticket.name,
+        task_key=task_of(ticket.stage).task_key,
+        dynamic_key=str(ticket.id),
+        task_inputs=ticket.inputs,
     )
     failed = Crashed if isinstance(error, WorkerDied) else Failed
     emit_task_run_state_change_event(run, None, failed(message=str(error)) if error else Completed())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import queue
-import threading
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterable
@@ -19,9 +18,10 @@ from prefect_dask.task_runners import PrefectDaskFuture
 from shardwell.errors import ShardwellError, WorkerDied
 from shardwell.model.secrets import redact
 from shardwell.model.work import Call, Progress
+from shardwell.tasks.edges import Edges
 from shardwell.tasks.outcomes import TaskOutcomes
 from shardwell.tasks.site import PROGRESS_TOPIC, ClusterSite
-from shardwell.tasks.stages import at_worker, task_of
+from shardwell.tasks.stages import TaskTicket, at_worker, reported, run_task
 from shardwell.tasks.submitting import StageRunner
 
 T = TypeVar("T")
@@ -32,11 +32,15 @@ _GONE = "The Dask scheduler is gone. Finished shards are kept: run the command a
 
 
 class DaskRunner:
-    def __init__(self, dask: StageRunner, progress: Progress, stop: threading.Event) -> None:
+    def __init__(
+        self, dask: StageRunner, progress: Progress, is_stopped: Callable[[], bool], dataset: str | None
+    ) -> None:
         self.progress = progress
         self._dask = dask
+        self._dataset = dataset
+        self._edges = Edges()
         self._id = uuid.uuid4().hex
-        self._site = ClusterSite(dask.client, stop.is_set, progress.add_bytes)
+        self._site = ClusterSite(dask.client, is_stopped, progress.add_bytes)
         self._outcomes = TaskOutcomes()
         self._threads = 0
         self._counted = 0.0
@@ -58,11 +62,17 @@ class DaskRunner:
         self._site.check()
         self.progress.stage = call.stage
         results: list[T] = []
-        # Not as the task's result: Prefect would walk through a plan's million shards.
-        task_of(call.stage)(call.label, lambda: results.append(call.run(self._site)))
+        self._edges.next_stage()
+        ticket = self._ticket(call)
+        try:
+            # Not as the task's result: Prefect would walk through a plan's million shards.
+            run_task(ticket, lambda: results.append(reported(call, self._site)))
+        finally:
+            self._edges.ended(ticket.id)
         return results[-1]
 
     def spread(self, calls: Iterable[Call[T]]) -> Generator[tuple[Call[T], T | ShardwellError], None, None]:
+        self._edges.next_stage()
         suspects = []
         for call, result in self._in_window(calls, lambda: 2 * self.slots):
             if isinstance(result, WorkerDied):
@@ -73,6 +83,12 @@ class DaskRunner:
         yield from self._in_window(suspects, lambda: 1)
         with suppress(ShardwellError):  # All results are in, so the cluster may go.
             self._count_workers()
+
+    def _ticket(self, call: Call[Any]) -> TaskTicket:
+        """A refresh, or a recipe with its source, runs the same stages for several datasets."""
+        dataset = self.progress.dataset
+        name = call.label if dataset == self._dataset else f"{dataset}: {call.label}"
+        return TaskTicket(call.stage, name, self._edges.into_next_task())
 
     def _count_workers(self) -> None:
         try:
@@ -88,29 +104,30 @@ class DaskRunner:
         self, calls: Iterable[Call[T]], size: Callable[[], int]
     ) -> Generator[tuple[Call[T], T | ShardwellError], None, None]:
         waiting = iter(calls)
-        running: dict[Any, tuple[Call[T], PrefectDaskFuture[T]]] = {}
+        running: dict[Any, tuple[Call[T], TaskTicket, PrefectDaskFuture[T]]] = {}
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         try:
             while True:
                 self._site.check()
                 for call in islice(waiting, max(0, size() - len(running))):
                     self.progress.stage = call.stage
-                    parameters = {"label": call.label, "work": partial(at_worker, call.run, self._id)}
-                    future = self._dask.submit_stage(call.stage, parameters)
-                    running[future.wrapped_future.key] = call, future
+                    ticket = self._ticket(call)
+                    future = self._dask.submit_task(ticket, partial(at_worker, call, self._id))
+                    running[future.wrapped_future.key] = call, ticket, future
                     future.wrapped_future.add_done_callback(lambda done: finished.put(done.key))
                 if not running:
                     return
                 try:
-                    call, future = running.pop(finished.get(timeout=0.2))
+                    call, ticket, future = running.pop(finished.get(timeout=0.2))
                 except queue.Empty:
                     self.slots  # noqa: B018 - raises when the cluster is gone
                     continue
                 outcome = _outcome(call, future)
-                self._outcomes.note(call, future.task_run_id, outcome)
+                self._outcomes.note(ticket, outcome)
+                self._edges.ended(ticket.id)
                 yield call, outcome
         finally:
-            for _, future in running.values():
+            for *_, future in running.values():
                 future.wrapped_future.release()
 
     def _hear(self, event: tuple[float, Any]) -> None:

@@ -1,23 +1,50 @@
-"""The Prefect task of each stage. It adds a name, retries and a state to a plain function."""
+"""The Prefect task of each stage. It adds a name, edges, a log, retries and a state to a plain function."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+from uuid import UUID, uuid4
 
-from prefect import Task
+from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import State, TaskRun
+from prefect.client.schemas.objects import State, TaskRun, TaskRunResult
+from prefect.task_engine import run_task_sync
 
 from shardwell.errors import ShardwellError, TransientError
-from shardwell.model.work import RETRY_DELAYS, Site
+from shardwell.model.secrets import redact
+from shardwell.model.work import RETRY_DELAYS, Call, Site
 from shardwell.tasks.site import on_worker
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class TaskTicket:
+    """A task run as Prefect will show it."""
+
+    stage: str
+    name: str
+    after: tuple[UUID, ...]
+    id: UUID = field(default_factory=uuid4)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return {"work": {TaskRunResult(id=one) for one in self.after}}
+
+
+def run_task(ticket: TaskTicket, work: Callable[[], Any], **keywords: Any) -> Any:
+    """Through the engine, since calling a task takes neither its id nor edges without their results."""
+    parameters = {"label": ticket.name, "work": work}
+    return run_task_sync(
+        task_of(ticket.stage), ticket.id, parameters=parameters, dependencies=ticket.inputs, **keywords
+    )
 
 
 @cache
 def task_of(stage: str) -> Task[..., Any]:
-    """`plan`, `build`, `gate`, `statistics`, `publish`, or one of a dataset's own steps."""
     return Task(
         perform,
         name=stage,
@@ -39,9 +66,16 @@ def perform(label: str, work: Callable[[], Any]) -> Any:
         raise error.with_traceback(None) from None
 
 
-def at_worker(run: Callable[[Site], Any], run_id: str) -> Any:
+def reported(call: Call[T], site: Site) -> T:
+    result = call.run(site)
+    if call.report:
+        get_run_logger().info("%s", redact(call.report(result)))
+    return result
+
+
+def at_worker(call: Call[T], run_id: str) -> T:
     with on_worker(run_id) as site:
-        return run(site)
+        return reported(call, site)
 
 
 def _is_transient(task: Task[..., Any], run: TaskRun, state: State[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""How a flow run ends in Prefect, and what Prefect keeps of its call."""
+"""What a flow run is called in Prefect, how it ends, and what is kept of its call."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from prefect.runtime import flow_run
 from shardwell.errors import Cancelled, ShardwellError
 from shardwell.model.secrets import redact
 from shardwell.tasks.surroundings import Caller
+from shardwell.tasks.watch import watching
 
 
 def settle(caller: Caller, body: Callable[[], Any]) -> Any:
@@ -20,13 +21,20 @@ def settle(caller: Caller, body: Callable[[], Any]) -> Any:
     A caller in Python still gets the error raised.
     """
     try:
-        return body()
+        with watching(caller):
+            return body()
     except ShardwellError as error:
         caller.failure, message = error, redact(str(error))
         if isinstance(error, Cancelled):
             return states.Cancelled(message=message, data=error)
         get_run_logger().error("%s", message)
         return states.Failed(message=message, data=error)
+
+
+def name_run(name: str) -> None:
+    if name != flow_run.name:
+        with get_client(sync_client=True) as client:
+            client.update_flow_run(UUID(flow_run.id), name=name)
 
 
 def hide_credentials(parameters: Mapping[str, Any]) -> None:

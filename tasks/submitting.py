@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import pickle
 import threading
-import uuid
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -16,20 +16,19 @@ import cloudpickle
 from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import SettingsContext, SyncClientContext, serialize_context
-from prefect.task_engine import run_task_sync
 from prefect_dask.task_runners import DaskTaskRunner, PrefectDaskFuture
 
-from shardwell.tasks.stages import perform, task_of
+from shardwell.tasks.direct import reach_directly
+from shardwell.tasks.stages import TaskTicket, perform, run_task
 
 
 class StageRunner(DaskTaskRunner):
     """For one flow run."""
 
-    def submit_stage(self, stage: str, parameters: dict[str, Any]) -> PrefectDaskFuture[Any]:
-        run_id = uuid.uuid4()
-        order = cloudpickle.dumps(parameters)  # As bytes, so that Dask does not search it for other tasks.
-        future = self.client.submit(_run, stage, run_id, order, *self._context, key=f"{stage}-{run_id.hex}")
-        return PrefectDaskFuture(task_run_id=run_id, wrapped_future=future)
+    def submit_task(self, ticket: TaskTicket, work: Callable[[], Any]) -> PrefectDaskFuture[Any]:
+        order = cloudpickle.dumps((ticket, work))  # As bytes, so that Dask does not search it for tasks.
+        future = self.client.submit(_run, order, *self._context, key=f"{ticket.stage}-{ticket.id.hex}")
+        return PrefectDaskFuture(task_run_id=ticket.id, wrapped_future=future)
 
     @cached_property
     def _context(self) -> tuple[bytes, bytes]:
@@ -41,24 +40,21 @@ class StageRunner(DaskTaskRunner):
         return cloudpickle.dumps(context.pop("settings_context")), cloudpickle.dumps(context)
 
 
-def _run(stage: str, run_id: uuid.UUID, parameters: bytes, settings: bytes, context: bytes) -> Any:
+def _run(order: bytes, settings: bytes, context: bytes) -> Any:
     known = _settings(settings)
     with (
         SettingsContext(profile=known.profile, settings=known.settings),
         SyncClientContext.model_construct(client=_client(settings, threading.get_ident())),
     ):
-        return run_task_sync(
-            task_of(stage),
-            run_id,
-            parameters=pickle.loads(parameters),
-            return_type="state",
-            context=pickle.loads(context),
-        )
+        ticket, work = pickle.loads(order)
+        return run_task(ticket, work, return_type="state", context=pickle.loads(context))
 
 
 @lru_cache(8)
 def _settings(settings: bytes) -> SettingsContext:
-    return SettingsContext(**pickle.loads(settings))
+    known = SettingsContext(**pickle.loads(settings))
+    reach_directly(known.settings.api.url or "")
+    return known
 
 
 @lru_cache(64)

@@ -1,9 +1,9 @@
-"""A flow run's surroundings: who called it, where its tasks run, and what it shows meanwhile."""
+"""A flow run's surroundings: who called it, and where its tasks run."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +15,6 @@ from shardwell.model.options import SyncOptions
 from shardwell.model.work import Progress, Runner
 from shardwell.tasks.cluster import connected
 from shardwell.tasks.runner import DaskRunner
-from shardwell.tasks.watch import watching
 
 
 @dataclass
@@ -24,19 +23,23 @@ class Caller:
 
     progress: Progress = field(default_factory=Progress)
     cluster: str | None = None
+    has_own_server: bool = False
+    """One that ends with this run, and whose history nobody will see."""
     job: Job | None = None
     """It may hold a mirror's credentials and a recipe's code, which no stored parameter may."""
+    cancelled: Future[None] = field(default_factory=Future)
+    """Done once somebody has pressed Cancel."""
     outcome: Any = None
     failure: ShardwellError | None = None
 
 
 @contextmanager
-def runner_for(caller: Caller, options: SyncOptions) -> Iterator[Runner]:
+def runner_for(caller: Caller, options: SyncOptions, dataset: str | None = None) -> Iterator[Runner]:
+    """`dataset` is the one that the run is named for."""
     if options.inline:
         inline = InlineRunner(caller.progress)
-        with watching(caller.progress, lambda: setattr(inline.site, "stopped", True)):
-            yield inline
+        caller.cancelled.add_done_callback(lambda _: setattr(inline.site, "stopped", True))
+        yield inline
     else:
-        cancelled = threading.Event()
-        with watching(caller.progress, cancelled.set), connected(caller.cluster, options.workers) as dask:
-            yield DaskRunner(dask, caller.progress, cancelled)
+        with connected(caller.cluster, options.workers) as dask:
+            yield DaskRunner(dask, caller.progress, caller.cancelled.done, dataset)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.company_proxy import proxy_to
 from tests.support.host import stall, status
 from tests.support.platform import BIN, is_alive, press_ctrl_c, started, wait_for
 
@@ -34,20 +35,25 @@ def said(text):
     return [line for line in text.splitlines() if not line.startswith("redpajama/sample  ")]
 
 
-def test_a_terminal_shows_a_bar_and_a_summary_and_no_librarys_log(alone, host, tags, tmp_path):
+def test_behind_a_proxy_a_terminal_shows_a_bar_a_summary_and_no_librarys_log(alone, host, tags, tmp_path):
     host.script(f"*{tags[0]}.json.gz", status(404))
     (too_long_for_a_socket := tmp_path / ("t" * 110)).mkdir()
     screen, terminal = pty.openpty()
     env = alone | {"TERM": "xterm", "TMPDIR": str(too_long_for_a_socket)}
     command = sync(host, "--max-failed-shards", "1")
-    with subprocess.Popen(command, env=env, stdin=terminal, stdout=terminal, stderr=terminal) as process:
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    with (
+        proxy_to(host.url) as proxy,
+        subprocess.Popen(command, env=env | proxy.environment(), **streams) as process,
+    ):
         os.close(terminal)
         shown = b""
         with suppress(OSError), open(screen, "rb", buffering=0) as reading:
             while piece := reading.read(1 << 16):
                 shown += piece
 
-    assert process.returncode == 0
+    assert process.returncode == 0, shown
+    assert (proxy.refused, len(proxy.passed)) == ([], len(host.requests))
     text = re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode())
     lines = [line for line in re.split(r"[\r\n]+", text) if line.strip()]
     assert any("/4 shards" in line for line in lines)

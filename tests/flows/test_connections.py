@@ -1,13 +1,15 @@
 """One host's limit and back-off, over two workers of two threads."""
 
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
 
 import psutil
 import pytest
 
 import shardwell
+from shardwell.errors import Cancelled
 from tests.support.host import stall, status
 from tests.support.platform import wait_for
 
@@ -29,26 +31,31 @@ def test_the_limit_holds_over_all_workers_and_is_used(platform, host):
     assert host.most_at_once == 3
 
 
-def test_two_flows_share_one_limit(platform, api, host, tmp_path):
-    host.delay = 0.05
+def gets_a_connection(dask, host, limit):
+    """As another flow would ask. It gives up when it has been turned away a few times."""
+    from shardwell.tasks.site import ClusterSite
+
+    checks = count()
+    site = ClusterSite(dask, lambda: next(checks) > 3, lambda size: None)
+    with suppress(Cancelled), site.connection(host, limit):
+        return True
+    return False
+
+
+def test_two_flows_share_one_limit(dask, host):
     host.always("*.gz", stall(), method="GET")
-    options = {"mirror": host.url, "max_connections": 2, "limit": 2}
+    name = host.url.removeprefix("http://")
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(shardwell.sync, "redpajama/sample", store=tmp_path / "first", **options)
+        first = pool.submit(shardwell.sync, "redpajama/sample", mirror=host.url, max_connections=2, limit=2)
         try:
             host.wait_for(lambda: len(host.gets("*.gz")) == 2)
-            before = len(host.requests)
-            second = api.trigger("redpajama-sync", store=str(tmp_path / "second"), **options)
-            wait_for(lambda: api.task_states(second).get("plan") == "RUNNING")
-            time.sleep(1)
-            assert len(host.requests) == before
+            assert [gets_a_connection(dask, name, limit) for limit in (1, 2, 3)] == [False, False, True]
         finally:
             host.heal()
             host.release()
 
     assert first.result().shards.built == 2
-    assert api.ended(second)["state_type"] == "COMPLETED"
-    assert host.most_at_once == 2
+    assert gets_a_connection(dask, name, 1)
 
 
 def test_a_worker_that_dies_with_the_only_slot_costs_neither_the_slot_nor_a_row(
@@ -69,22 +76,17 @@ def test_a_worker_that_dies_with_the_only_slot_costs_neither_the_slot_nor_a_row(
     assert host.most_at_once == 1
 
 
-def test_after_a_429_no_worker_asks_until_the_time_has_passed(platform, host):
-    def refuse_once_both_slots_are_taken(host, request):
-        host.wait_for(lambda: len(host.gets("*.gz")) == 2)
-        refusals.append(time.monotonic())
-        return status(429, {"Retry-After": "3"})(host, request)
+def test_after_a_429_at_one_worker_nobody_else_may_ask_that_host(api, dask, host):
+    host.script("*.gz", status(429, {"Retry-After": "100"}))
+    name = host.url.removeprefix("http://")
+    assert gets_a_connection(dask, name, 50)
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(shardwell.sync, "redpajama/sample", mirror=host.url, max_connections=1, limit=1)
+        try:
+            wait_for(lambda: dask.get_metadata(["shardwell-quiet", name], 0))
+            assert [gets_a_connection(dask, one, 50) for one in (name, "another host")] == [False, True]
+        finally:
+            api.cancel(api.last_run())
 
-    def answer_later(host, request):
-        host.wait_for(lambda: refusals)
-        time.sleep(1.5)
-        return host.honest(request)
-
-    refusals = []
-    host.script("*.gz", refuse_once_both_slots_are_taken, answer_later)
-
-    assert shardwell.sync("redpajama/sample", mirror=host.url, max_connections=2).shards.built == 4
-
-    later = [request.at for request in host.gets("*.gz")[2:]]
-    assert len(later) == 7
-    assert min(later) >= refusals[0] + 3
+    assert isinstance(result.exception(), Cancelled)
+    assert len(host.gets("*.gz")) == 1

@@ -41,6 +41,7 @@ def test_the_everyday_command_needs_no_parameter(platform, api):
     run = deployment_run("redpajama-sync/default", env=platform.env, api=api)
 
     assert run["state_type"] == "COMPLETED", run["state"]["message"]
+    assert run["name"] == "redpajama/sample"
     assert shardwell.open("redpajama/sample", platform.facts["store"]).to_arrow("train").count_rows() == 10
     assert api.artifacts(run)["progress"]["description"].startswith("redpajama/sample: 2 of 2")
 
@@ -64,6 +65,7 @@ def test_parameters_work_as_the_command_line_gives_them(platform, api, host, tag
     run = deployment_run("redpajama-sync/default", *parameters, env=platform.env, api=api)
 
     assert run["state_type"] == "COMPLETED", run["state"]["message"]
+    assert run["name"] == "redpajama/small"
     table = shardwell.open("redpajama/small").to_arrow("train").to_table()
     assert (table.column_names, table.num_rows) == (["doc_id", "url"], 30)
     assert host.most_at_once == 1

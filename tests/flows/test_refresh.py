@@ -30,7 +30,8 @@ def test_one_datasets_failure_fails_the_run_but_not_the_others(flows, api, mirro
         flows.nightly_refresh()
 
     run = api.last_run()
-    assert run["state_type"] == "FAILED"
+    assert (run["name"], run["state_type"]) == ("refresh dolma/v1_7, redpajama/sample", "FAILED")
+    wait_for(lambda: api.task_states(run).keys() >= {"dolma/v1_7: plan", "redpajama/sample: publish"})
     assert shardwell.open("redpajama/sample").to_arrow("train").count_rows() == 10
     assert shardwell.open("dolma/v1_7").to_arrow("train").count_rows() == 5
     table = table_of(api, run)

@@ -3,9 +3,8 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from contextvars import copy_context
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import psutil
 import pytest
@@ -50,14 +49,16 @@ def test_cancel_in_the_ui_ends_a_deployments_process_and_its_tasks(platform, api
     assert not list(store.glob("*/*/commits/*"))
 
 
-def test_after_a_kill_the_next_sync_keeps_finished_shards(
+def test_a_killed_sync_shows_as_crashed_and_the_next_sync_keeps_finished_shards(
     platform, dask, host, tags, store, tmp_path, has_clean_rows
 ):
     host.always(f"*{tags[3]}.json.gz", stall())
     command = [BIN / "shardwell", "sync", "redpajama/sample", "--mirror", host.url, "--store", store]
     with started(command, platform.env, tmp_path / "sync") as sync:
         wait_for(lambda: (runs := platform.api.runs("RUNNING")) and finished(platform.api, runs[0]) == 3)
+        run = platform.api.last_run()
         sync.process.kill()
+        assert platform.api.ended(run)["state"]["message"] == "Its process was killed. Finished work is kept."
     wait_for(lambda: is_idle(dask))
     host.heal()
     host.forget()
@@ -67,34 +68,42 @@ def test_after_a_kill_the_next_sync_keeps_finished_shards(
     assert has_clean_rows(store)
 
 
-@pytest.mark.slow
-def test_a_refresh_marks_a_killed_run_as_crashed_and_leaves_a_live_one(
-    platform, flows, api, host, tmp_path, monkeypatch
-):
-    def stalled_sync(stack, name):
-        command = [BIN / "shardwell", "sync", "redpajama/sample", "--mirror", host.url, "--limit", 1]
-        store = str(tmp_path / name / "store")
-        sync = stack.enter_context(started([*command, "--store", store], platform.env, tmp_path / name))
-        [run] = wait_for(
-            lambda: [one for one in api.runs("RUNNING") if one["parameters"].get("store") == store]
-        )
-        return sync, run
+def test_a_run_that_died_with_its_machine_is_closed_and_a_live_one_comes_back(flows, api, host, monkeypatch):
+    from prefect import get_client
 
-    def last_sign(run):
-        return datetime.fromisoformat(wait_for(lambda: api.artifacts(run))["progress"]["updated"])
+    from shardwell.tasks import abandoned
 
-    monkeypatch.setattr("shardwell.tasks.abandoned.SILENT_FOR", silence := timedelta(seconds=20))
+    def state_of(run):
+        return api.ask(f"/flow_runs/{run['id']}")["state_type"]
+
+    def running(flow):
+        flow_id = api.ask("/flows/", {"name": flow})["id"]
+        return api.ask("/flow_runs/", {"flow_id": flow_id, "state": {"type": "RUNNING"}})
+
+    assert set(abandoned.FLOWS) == {getattr(flows, name).name for name in flows.__all__}
     host.always("*.gz", stall())
-    with ExitStack() as stack:
-        (_, live), (victim, killed) = stalled_sync(stack, "live"), stalled_sync(stack, "killed")
-        last_sign(killed)
-        victim.process.kill()
-        wait_for(lambda: last_sign(live) - last_sign(killed) > silence)
+    with ThreadPoolExecutor() as pool, get_client(sync_client=True) as client:
+        pool.submit(copy_context().run, flows.redpajama_sync, mirror=host.url, limit=1, inline=True)
+        try:
+            host.wait_for(lambda: host.gets("*.gz"))
+            live, dead, not_ours = api.last_run(), running("dolma-sync"), running("somebody else's")
+            wait_for(lambda: api.artifacts(live))
+            abandoned.close_silent_runs(client)
+            assert {state_of(run) for run in (live, dead, not_ours)} == {"RUNNING"}
 
-        flows.nightly_refresh()
+            with monkeypatch.context() as later:
+                later.setattr(abandoned, "SILENT_FOR", -timedelta(hours=1))
+                abandoned.close_silent_runs(client)
 
-        states = [api.ask(f"/flow_runs/{run['id']}")["state_type"] for run in (live, killed)]
-    assert states == ["RUNNING", "CRASHED"]
+            assert [state_of(run) for run in (dead, not_ours)] == ["CRASHED", "RUNNING"]
+            wait_for(lambda: state_of(live) == "RUNNING")
+            history = [state["type"] for state in api.ask(f"/flow_run_states/?flow_run_id={live['id']}")]
+            assert history[-2:] == ["CRASHED", "RUNNING"]
+            api.ask(f"/flow_runs/{not_ours['id']}/set_state", {"state": {"type": "COMPLETED"}})
+        finally:
+            host.heal()
+            host.release()
+    assert state_of(live) == "COMPLETED"
 
 
 def finished(api, run):

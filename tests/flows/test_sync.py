@@ -34,6 +34,12 @@ def test_a_sync_shows_its_shards_progress_info_and_event(api, host, tags, store,
     expected = dict.fromkeys(["plan", *tags, "gate", "publish"], "COMPLETED")
     wait_for(lambda: api.task_states(run).items() >= expected.items())
 
+    assert run["name"] == "redpajama/sample"
+    edges = api.edges(run)
+    assert {(a, b) for a, b in edges if a == "plan"} == {("plan", tag) for tag in tags}
+    assert {(a, b) for a, b in edges if b == "gate"} == {(tag, "gate") for tag in tags}
+    assert "publish" in {b for _, b in edges}
+
     artifacts = api.artifacts(run)
     assert artifacts.keys() == {"progress", "dataset-info-redpajama-sample"}
     assert artifacts["progress"]["data"] == 100
@@ -147,7 +153,7 @@ def test_criteos_steps_run_as_tasks_and_give_the_inline_rows(flows, api, mirror,
     assert len(api.tasks(run)) > len(["plan", "train.txt", "gate", "publish"])
 
 
-def test_the_general_flow_takes_a_declaration(flows, tmp_path):
+def test_the_general_flow_takes_a_declaration(flows, api, tmp_path):
     (tmp_path / "notes.jsonl").write_text('{"text": "one"}\n{"text": "two"}\n')
     assert (
         main.run(["init", str(tmp_path / "notes.jsonl"), "--name", "notes", "-o", str(tmp_path / "n.toml")])
@@ -157,6 +163,7 @@ def test_the_general_flow_takes_a_declaration(flows, tmp_path):
     ref = flows.dataset_sync(str(tmp_path / "n.toml"))["ref"]
 
     assert shardwell.open(ref).to_arrow("train").to_table()["text"].to_pylist() == ["one", "two"]
+    assert api.last_run()["name"] == "notes/default"
 
 
 def test_every_option_of_sync_is_a_parameter_with_help_and_none_is_required(flows):

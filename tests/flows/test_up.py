@@ -3,8 +3,11 @@
 import json
 import socket
 import subprocess
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
@@ -12,6 +15,7 @@ import shardwell
 from shardwell.datasets.redpajama.generated import write_mirror
 from shardwell.deployments.schedule import refresh_cron
 from shardwell.errors import UsageError
+from tests.support.company_proxy import proxy_to
 from tests.support.host import serving, stall
 from tests.support.platform import BIN, is_alive, press_ctrl_c, up, wait_for
 from tests.support.s3 import free_ports
@@ -40,11 +44,13 @@ def test_a_port_in_use_gets_one_message(alone):
 
 
 @pytest.mark.slow
-def test_stopping_leaves_no_process_and_the_next_start_closes_the_lost_run(tmp_path, host):
+def test_behind_a_proxy_stopping_leaves_no_process_and_the_next_start_closes_the_lost_run(tmp_path, host):
     host.always("*.gz", stall())
-    with up(tmp_path) as first:
+    with proxy_to(host.url) as proxy, up(tmp_path, **proxy.environment()) as first:
         run = first.api.trigger("redpajama-sync", mirror=host.url)
         wait_for(lambda: host.gets("*.gz"))
+        wait_for(lambda: len(first.api.tasks(run)) > 1 and first.api.logs(run))
+        assert proxy.passed and not proxy.refused
         family = first.program.family()
 
         press_ctrl_c(first.program)
@@ -69,12 +75,22 @@ def test_the_schedule_fires_after_a_killed_run_and_after_a_lost_database(tmp_pat
     def rows():
         return shardwell.open("redpajama/sample").to_arrow("train").count_rows()
 
+    def bring_the_next_run_forward(api):
+        def planned():
+            with suppress(httpx.HTTPError):
+                return api.runs("SCHEDULED")
+
+        run = wait_for(planned)[-1]
+        state = {"type": "SCHEDULED", "state_details": {"scheduled_time": datetime.now(UTC).isoformat()}}
+        api.ask(f"/flow_runs/{run['id']}/set_state", {"state": state, "force": True})
+
     write_mirror(mirror, shards=1, documents=5)
     with serving(mirror) as host:
         shardwell.sync("redpajama/sample", mirror=host.url, inline=True)
         added = write_mirror(mirror, shards=2, documents=5)[-1]
         host.script(f"*{added}.json.gz", stall())
-        with up(tmp_path, "--refresh-cron", "* * * * *", "--port", *free_ports(1)) as platform:
+        with up(tmp_path, "--refresh-cron", "0 3 * * SUN", "--port", *free_ports(1)) as platform:
+            bring_the_next_run_forward(platform.api)
             wait_for(lambda: host.gets(f"*{added}.json.gz"))
             killed = platform.api.runs("RUNNING")[-1]
             assert killed["auto_scheduled"]
@@ -82,6 +98,7 @@ def test_the_schedule_fires_after_a_killed_run_and_after_a_lost_database(tmp_pat
             psutil.Process(json.loads(lease.read_text())["pid"]).kill()
 
             assert platform.api.ended(killed)["state_type"] == "CRASHED"
+            bring_the_next_run_forward(platform.api)
             wait_for(lambda: rows() == 10)
 
             server = platform.program.member("shardwell.launcher.server")
@@ -93,6 +110,7 @@ def test_the_schedule_fires_after_a_killed_run_and_after_a_lost_database(tmp_pat
             wait_for(lambda: not any(map(is_alive, family)))
             write_mirror(mirror, shards=3, documents=5)
 
+            bring_the_next_run_forward(platform.api)
             wait_for(lambda: rows() == 15)
             assert platform.api.answers(f"/flow_runs/{killed['id']}") is None
             assert "The Prefect server has stopped" in platform.program.stderr

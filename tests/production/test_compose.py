@@ -36,6 +36,22 @@ def test_the_example_names_every_variable_of_the_compose_file():
     assert used == set(re.findall(r"(?m)^#?(\w+)=", (INFRA / "example.env").read_text()))
 
 
+def test_the_image_that_runs_has_the_library_that_mindspore_loads():
+    last_stage = (INFRA / "Dockerfile").read_text().rpartition("\nFROM ")[2]
+
+    assert re.search(r"apt-get install .*\blibgomp1\b", last_stage.partition("\nUSER ")[0])
+
+
+@pytest.mark.slow
+def test_every_service_that_talks_to_prefect_passes_the_proxy_by():
+    services = json.loads(compose_config(**SECRETS, NO_PROXY="corp.example").stdout)["services"]
+
+    for name in ("prefect", "deployer", "flow-worker", "dask-worker"):
+        for variable in ("NO_PROXY", "no_proxy"):
+            exempt = set(services[name]["environment"][variable].split(","))
+            assert exempt >= {"prefect", "s3", "127.0.0.1", "corp.example"}
+
+
 def test_what_the_image_copies_exists_and_is_in_its_build_context():
     copied = re.findall(r"(?m)^COPY (?:--chmod=\d+ )?([^-.]\S*) ", (INFRA / "Dockerfile").read_text())
     admitted = re.findall(r"(?m)^!(.+)", (INFRA / "Dockerfile.dockerignore").read_text())

@@ -159,6 +159,12 @@ class Api:
     def task_states(self, run):
         return {task["name"]: task["state_type"] for task in self.tasks(run)}
 
+    def edges(self, run):
+        """The UI's graph, by the names of the tasks."""
+        nodes = dict(self.ask(f"/flow_runs/{run['id']}/graph-v2")["nodes"])
+        names = {task["id"]: task["name"] for task in self.tasks(run)}
+        return {(names[parent["id"]], names[id]) for id, node in nodes.items() for parent in node["parents"]}
+
     def artifacts(self, run):
         """By key, or by type where they have none."""
         found = self.ask("/artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [run["id"]]}}})

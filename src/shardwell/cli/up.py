@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import shlex
 import sys
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ from shardwell.errors import ShardwellError, UsageError
 from shardwell.launcher.platform import Platform, keep_running, running
 from shardwell.model.settings import data_folder, store_location
 from shardwell.model.text import printable
+from shardwell.tasks.direct import no_proxy_for
 
 
 def up(args: argparse.Namespace) -> Output:
@@ -52,9 +54,12 @@ def _describe(facts: dict[str, str]) -> str:
         ("Refresh", f"{facts['refresh_cron']} (UTC)"),
         ("Logs", facts["logs"]),
     ]
+    # Prefect's own command knows nothing of Shardwell, and would ask the proxy.
+    no_proxy = no_proxy_for(facts["api"])
+    exempt = f" no_proxy={shlex.quote(no_proxy)}" if no_proxy else ""
     return (
         f"Shardwell is up. Ctrl-C stops it.\n{table(rows, indent='  ')}\n\n"
-        f"In another terminal:\n  export PREFECT_API_URL={facts['api']}\n"
+        f"In another terminal:\n  export PREFECT_API_URL={facts['api']}{exempt}\n"
         "  prefect deployment run redpajama-sync/default --watch"
     )
 

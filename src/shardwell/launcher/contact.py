@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 from prefect import get_client
@@ -15,8 +17,9 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import Settings, temporary_settings
 
-from shardwell.errors import ShardwellError
+from shardwell.errors import ShardwellError, UsageError
 from shardwell.model.secrets import redact
+from shardwell.tasks.direct import reach_directly
 
 _GONE_AFTER = 10.0
 _FLUSH_SECONDS = 30.0
@@ -24,14 +27,12 @@ _FLUSH_SECONDS = 30.0
 
 @contextmanager
 def talking_to(url: str, *, is_temporary: bool) -> Iterator[None]:
+    reach_directly(url)
     if is_temporary:
         # What the caller's own flows have queued is for another server.
         _flush(_FLUSH_SECONDS)
     with temporary_settings({"api.url": url}) as settings, _quiet_terminal():
-        with get_client(sync_client=True) as client:
-            if error := client.api_healthcheck():
-                advice = "Run `shardwell up`, or unset PREFECT_API_URL."
-                raise ShardwellError(redact(f"No Prefect server answers at {url} ({error}). {advice}"))
+        _check_health(url)
         gone, finished = threading.Event(), threading.Event()
         threading.Thread(target=_watch, args=(url, settings, gone, finished), daemon=True).start()
         try:
@@ -39,6 +40,23 @@ def talking_to(url: str, *, is_temporary: bool) -> Iterator[None]:
         finally:
             finished.set()
             _flush(0 if is_temporary or gone.is_set() else _FLUSH_SECONDS)
+
+
+def _check_health(url: str) -> None:
+    try:
+        client = get_client(sync_client=True)
+    except (ImportError, ValueError, httpx.InvalidURL) as error:
+        raise UsageError(
+            redact(f"Prefect's client cannot be set up: {error} Check the *_PROXY variables.")
+        ) from None
+    with client:
+        if failure := client.api_healthcheck():
+            advice, parts = "Run `shardwell up`, or unset PREFECT_API_URL.", urlsplit(url)
+            if getproxies().keys() & {parts.scheme, "all"} and not proxy_bypass(parts.netloc):
+                advice = (
+                    f"It was asked through your proxy: add {parts.hostname} to NO_PROXY. Or else: {advice}"
+                )
+            raise ShardwellError(redact(f"No Prefect server answers at {url} ({failure}). {advice}"))
 
 
 def _watch(url: str, settings: Settings, gone: threading.Event, finished: threading.Event) -> None:

@@ -93,4 +93,4 @@ def _surroundings(options: SyncOptions, progress: Progress | None, title: str) -
 
         api = own_server.ready() if own_server else url or ""
         stack.enter_context(talking_to(api, is_temporary=own_server is not None))
-        yield Caller(progress, own_cluster.ready() if own_cluster else None)
+        yield Caller(progress, own_cluster.ready() if own_cluster else None, own_server is not None)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import os
 import sys
+import threading
 from collections.abc import Callable
 
 from shardwell.processes import become_child
+from shardwell.tasks.direct import reach_directly
 
 
 async def _serve(cron: str, announce: Callable[[str], None]) -> None:
@@ -15,10 +17,12 @@ async def _serve(cron: str, announce: Callable[[str], None]) -> None:
     from prefect.variables import Variable
 
     from shardwell.deployments.definitions import served
+    from shardwell.tasks.abandoned import keep_closing_silent_runs
     from shardwell.tasks.cluster import ADDRESS_VARIABLE
 
     await Variable.aset(ADDRESS_VARIABLE, os.environ["SHARDWELL_DASK_ADDRESS"], overwrite=True)
     await _close_abandoned_runs()
+    threading.Thread(target=keep_closing_silent_runs, name="silent runs", daemon=True).start()
     runner = Runner("shardwell", query_seconds=1, prefetch_seconds=1, limit=16, pause_on_shutdown=False)
     for deployment in served(cron):
         await runner.aadd_deployment(deployment)
@@ -50,4 +54,5 @@ async def _close_abandoned_runs() -> None:
 
 
 if __name__ == "__main__":
+    reach_directly(os.environ["PREFECT_API_URL"])
     asyncio.run(_serve(sys.argv[1], become_child()))

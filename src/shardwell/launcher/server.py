@@ -19,6 +19,7 @@ import platformdirs
 
 from shardwell.errors import UsageError
 from shardwell.processes import Child, become_child, child
+from shardwell.tasks.direct import reach_directly
 
 _SETTINGS = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -96,6 +97,7 @@ def _main(port: int, kept_home: str) -> None:
     os.environ.update(
         PREFECT_SERVER_UI_ENABLED=str(bool(kept_home)), PREFECT_SERVER_UI_STATIC_DIRECTORY=str(home / "ui")
     )
+    reach_directly(url)
     os.chdir(home)
 
     # A database whose first migration was cut short would never start again.
