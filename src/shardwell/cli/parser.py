@@ -102,6 +102,13 @@ def build_parser() -> argparse.ArgumentParser:
         "export", "export", "copy a revision to a plain folder", ref, ("directory", "the folder")
     )
     export.add_argument("--format", choices=("parquet", "jsonl"), help="the revision's own, unless given")
+    trace = command(
+        "trace", "trace", "show the documents of a training step", ("mixture", "a mixture's .toml file")
+    )
+    trace.add_argument("--step", type=int, required=True, metavar="N", help="counted from 0")
+    trace.add_argument("--batch-size", type=int, required=True, metavar="B", help="of all ranks together")
+    trace.add_argument("--rank", type=int, default=0, metavar="R", help="only this rank's slice (0)")
+    trace.add_argument("--world-size", type=int, default=1, metavar="N", help="the number of ranks (1)")
 
     command("pin", "upkeep", "keep a revision from gc", ref)
     command("unpin", "upkeep", "let gc free a revision again", ref)
