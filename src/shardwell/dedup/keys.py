@@ -1,0 +1,108 @@
+"""The first pass over a shard: its rows' keys and origins, in blocks that each fit a unit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shardwell.dedup.parts import decode, encode, keep_keyed
+from shardwell.dedup.shuffle import Bounds
+from shardwell.model.batch import Batch
+from shardwell.model.receipt import OutputFile
+from shardwell.model.stage import Workspace
+from shardwell.model.step import ORIGIN, ShardFiles
+
+KeysOf = Callable[[pa.Array], pa.Table]
+"""Gives `key` and `check`, which are equal for copies, and the `row` of the array that they belong to."""
+
+
+class RowBlock(NamedTuple):
+    """Rows that follow each other in one split of one shard."""
+
+    shard: str
+    keys: OutputFile
+    origins: OutputFile
+    base: int
+    """Of its first row, in a numbering of all rows in which the lowest of a cluster stays."""
+
+    @property
+    def stop(self) -> int:
+        return self.base + self.origins.rows
+
+
+@dataclass
+class _Filling:
+    keys: list[pa.Table] = field(default_factory=list)
+    origins: list[pa.Array] = field(default_factory=list)
+    rows: int = 0
+
+
+class KeySink:
+    """The same rows give the same files, however they were cut into batches."""
+
+    def __init__(
+        self, column: str, keys_of: KeysOf, keys_a_row: int, bounds: Bounds, workspace: Workspace
+    ) -> None:
+        self._column, self._keys_of, self._workspace = column, keys_of, workspace
+        self._block_rows = max(1, min(bounds.origins, bounds.records // keys_a_row))
+        self._filling: dict[str, _Filling] = {}
+        self._files: list[OutputFile] = []
+
+    def write(self, batch: Batch) -> None:
+        rows = batch.rows
+        while len(rows):
+            block = self._filling.setdefault(batch.split, _Filling())
+            taken = rows.slice(0, self._block_rows - block.rows)
+            keys = self._keys_of(taken[self._column])
+            numbers = (keys["row"].to_numpy() + block.rows).astype(np.uint32)
+            block.keys.append(keys.drop_columns("row").append_column("row", pa.array(numbers)))
+            block.origins.append(taken[ORIGIN])
+            block.rows += len(taken)
+            rows = rows.slice(len(taken))
+            if block.rows == self._block_rows:
+                self._finish(batch.split)
+
+    def close(self) -> list[OutputFile]:
+        """Each block's keys, then its origins."""
+        for split in list(self._filling):
+            self._finish(split)
+        return sorted(self._files, key=lambda file: file.split)
+
+    def abort(self) -> None:
+        self._filling.clear()
+
+    def _finish(self, split: str) -> None:
+        block, workspace = self._filling.pop(split), self._workspace
+        self._files.append(keep_keyed(workspace, "keys", pa.concat_tables(block.keys), split=split))
+        path = workspace.scratch / "origins.arrows"
+        path.write_bytes(encode(pa.table({ORIGIN: pa.concat_arrays(block.origins)}), "zstd"))
+        self._files.append(workspace.keep(path, split=split, rows=block.rows))
+
+
+def read_origins(workspace: Workspace, file: OutputFile) -> pa.Array:
+    origins = decode(workspace.fetch(file).read_bytes())[ORIGIN].combine_chunks()
+    workspace.release(file)
+    return origins
+
+
+def number_rows(
+    against: Sequence[ShardFiles], own: Sequence[ShardFiles]
+) -> tuple[list[RowBlock], list[RowBlock]]:
+    """The blocks of each. `against` comes first, then the held-out splits, then `train`."""
+    found = [
+        (0 if shards is against else 2 if keys.split == "train" else 1, shard.id, keys, origins)
+        for shards in (against, own)
+        for shard in shards
+        for keys, origins in zip(shard.files[::2], shard.files[1::2], strict=True)
+    ]
+    theirs: list[RowBlock] = []
+    ours: list[RowBlock] = []
+    base = 0
+    for rank, shard, keys, origins in sorted(found, key=lambda each: each[0]):
+        (ours if rank else theirs).append(RowBlock(shard, keys, origins, base))
+        base += origins.rows
+    return theirs, ours
