@@ -106,7 +106,7 @@ def _read(shard: Shard, files: Mapping[str, Input], ledger: Ledger) -> Iterator[
     # Planning needs none of the parser's imports.
     from shardwell.formats.jsonl import read_jsonl
 
-    for batch in read_jsonl(files["documents"], _IN_FILES, ledger):
+    for batch in read_jsonl(files["documents"], _IN_FILES, ledger, warn=False):
         columns = [
             column.fill_null("") if name in _EMPTY_IF_ABSENT and column.null_count else column
             for name, column in zip(SCHEMA.names, batch.columns, strict=True)

@@ -15,7 +15,10 @@ import pyarrow.parquet as pq
 
 from shardwell.errors import CorruptFile, DataError
 from shardwell.formats.compression import decompressed
-from shardwell.formats.parquet_values import can_convert, convert, shown
+from shardwell.formats.findings import Findings
+from shardwell.formats.parquet_batches import open_source, sized_batches
+from shardwell.formats.parquet_nested import conform, match_columns
+from shardwell.formats.parquet_values import shown
 from shardwell.model.text import one_line
 
 if TYPE_CHECKING:
@@ -23,35 +26,45 @@ if TYPE_CHECKING:
     from shardwell.model.ledger import Ledger
 
 MAGIC = b"PAR1"
-_BATCH_BYTES = 8 << 20
-_FIRST_ROWS = 16
-_MOST_ROWS = 1 << 16
 
 
-def read_parquet(file: Input, schema: pa.Schema, ledger: Ledger) -> Iterator[pa.RecordBatch]:
+def read_parquet(
+    file: Input, schema: pa.Schema, ledger: Ledger, *, warn: bool = True
+) -> Iterator[pa.RecordBatch]:
     """Each column from the file's column of its name. A field that is not nullable is required.
 
-    A rejected row's line is its number in the file, from 1.
+    Columns that the schema lacks are named in the sync's warnings, unless `warn` is false. A rejected
+    row's line is its number in the file, from 1. Of a `file` that has `row_groups`, only those are read.
     """
-    with open_parquet(file) as parquet:
-        names = _match(parquet.schema_arrow, schema, file.name)
-        first = 1
-        for batch in _batches(parquet, [name for name in names if name is not None], file.name):
+    findings = Findings()
+    with _unpacked(file) as path, pa.OSFile(path) as source:
+        with _reading(file.name):
+            parquet = open_source(source)
+        footer = parquet.metadata
+        names = match_columns(parquet.schema_arrow, schema, file.name, findings)
+        chosen = getattr(file, "row_groups", None)
+        groups = range(footer.num_row_groups) if chosen is None else chosen
+        rows = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
+        first, count = 1 + sum(rows[: groups.start]), 0
+        batches = sized_batches(source, footer, [name for name in names if name is not None], groups)
+        for batch in _checked(batches, file.name):
             ledger.read += len(batch)
-            kept = _conform(batch, names, schema, first, ledger, file.name)
-            first += len(batch)
+            kept = _conform(batch, names, schema, first + count, ledger, file.name, findings)
+            count += len(batch)
             if len(kept):
                 yield kept
+    declared = footer.num_rows - sum(rows) + sum(rows[groups.start : groups.stop])
+    if count != declared:
+        raise CorruptFile(f"{file.name} is damaged: it declares {declared:,} rows but has {count:,}.")
+    if warn:
+        findings.report(ledger)
 
 
 @contextmanager
 def open_parquet(file: Input) -> Iterator[pq.ParquetFile]:
     with _unpacked(file) as path:
         with _reading(file.name):
-            # A buffer and no pre-buffering, or a whole row group's bytes would be held at once.
-            parquet = pq.ParquetFile(
-                path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-            )
+            parquet = open_source(path)
         with parquet:
             yield parquet
 
@@ -86,59 +99,25 @@ def _reading(name: str) -> Iterator[None]:
         ) from None
 
 
-def _match(found: pa.Schema, schema: pa.Schema, file: str) -> list[str | None]:
-    """Each column's name in the file. Without the name itself, one in another letter case will do."""
-    names: list[str | None] = []
-    others = [name for name in found.names if name not in schema.names]
-    for column in schema:
-        alike = [name for name in found.names if name == column.name]
-        alike = alike or [name for name in others if name.lower() == column.name.lower()]
-        if len(alike) > 1:
-            raise DataError(
-                f"{file} has {len(alike)} columns that could be {column.name}. Declare the exact name."
-            )
-        if alike and not can_convert(kind := found.field(alike[0]).type, column):
-            raise DataError(
-                f"{file}: the column {column.name} is {one_line(str(kind), 200)}, which cannot become "
-                f'{column.type}. Declare the type that it has, or "json".'
-            )
-        names.append(alike[0] if alike else None)
-    absent = [column for column, name in zip(schema, names, strict=True) if name is None]
-    if (
-        missing := absent
-        if len(absent) == len(schema)
-        else [column for column in absent if not column.nullable]
-    ):
-        raise DataError(
-            f"{file} lacks {', '.join(column.name for column in missing)}. It has "
-            f'{one_line(", ".join(found.names), 300)}. Correct the name, or make it optional with a "?".'
-        )
-    return names
-
-
-def _batches(parquet: pq.ParquetFile, names: list[str], file: str) -> Iterator[pa.RecordBatch]:
-    """Sized by what the rows so far came to, since a dictionary hides their size from the metadata."""
-    rows, count = _FIRST_ROWS, 0
-    with _reading(file):
-        for batch in parquet.iter_batches(rows, columns=names, use_threads=False):
-            rows = max(1, min(_MOST_ROWS, 4 * rows, _BATCH_BYTES * len(batch) // max(batch.nbytes, 1)))
-            parquet.reader.set_batch_size(rows)
-            count += len(batch)
-            yield batch
-    if count != parquet.metadata.num_rows:
-        raise CorruptFile(
-            f"{file} is damaged: it declares {parquet.metadata.num_rows:,} rows but has {count:,}."
-        )
+def _checked(batches: Iterator[pa.RecordBatch], name: str) -> Iterator[pa.RecordBatch]:
+    with _reading(name):
+        yield from batches
 
 
 def _conform(
-    batch: pa.RecordBatch, names: list[str | None], schema: pa.Schema, first: int, ledger: Ledger, file: str
+    batch: pa.RecordBatch,
+    names: list[str | None],
+    schema: pa.Schema,
+    first: int,
+    ledger: Ledger,
+    file: str,
+    findings: Findings,
 ) -> pa.RecordBatch:
     arrays = []
     faults: dict[int, str] = {}
     repaired: set[int] = set()
     for column, name in zip(schema, names, strict=True):
-        result = convert(pa.nulls(len(batch)) if name is None else batch[name], column)
+        result = conform(pa.nulls(len(batch)) if name is None else batch[name], column, findings)
         arrays.append(result.values)
         repaired |= result.repaired
         faults = result.faults | faults

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from shardwell.formats.findings import LEADING_ZERO, Findings
 from shardwell.model.columns import is_json
 from shardwell.model.text import one_line
 
@@ -22,6 +24,8 @@ _FAMILIES: dict[str, tuple[Callable[[pa.DataType], bool], ...]] = {
     "bool": (types.is_boolean,),
     "time": (types.is_date, types.is_timestamp),
     "list": (types.is_list, types.is_large_list, types.is_fixed_size_list),
+    "struct": (types.is_struct,),
+    "map": (types.is_map,),
 }
 # Arrow would also turn a number into a time, by guessing its unit, and any number into true.
 _SOURCES = {
@@ -49,21 +53,26 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def can_convert(kind: pa.DataType, column: pa.Field) -> bool:
+    """For a field that has no others inside it, as is `convert`."""
     kind, target = plain_type(kind), column.type
     if is_json(column) or kind in (target, pa.null()):
         return True
-    if family(target) == "list":
-        return family(kind) == "list" and can_convert(kind.value_type, target.value_field)
     if family(target) == "text" and not types.is_nested(kind):
         return True
     return family(kind) in _SOURCES.get(family(target), ())
 
 
-def convert(values: pa.Array, column: pa.Field) -> Converted:
+def plain(values: pa.Array) -> pa.Array:
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
-    if types.is_dictionary(values.type):
-        values = values.dictionary_decode()
+    return values.dictionary_decode() if types.is_dictionary(values.type) else values
+
+
+def convert(values: pa.Array, column: pa.Field, found: Findings) -> Converted:
+    """`values` are plain. The field's name is what messages call them."""
+    if types.is_integer(column.type) and family(values.type) == "text":
+        padded = pc.match_substring_regex(values.cast(pa.large_binary()), LEADING_ZERO.pattern).true_count
+        found.zeros += Counter({column.name: padded})
     if is_json(column) and family(values.type) != "text":
         texts = [None if value is None else _dump(value) for value in map(shown, values)]
         return Converted(pa.array(texts, pa.string()), {}, set())
@@ -83,7 +92,7 @@ def _cast_by_halves(values: pa.Array, start: int, column: pa.Field, result: Conv
         if half := len(values) // 2:
             halves = ((values[:half], start), (values[half:], start + half))
             return pa.concat_arrays([_cast_by_halves(part, at, column, result) for part, at in halves])
-    if _innermost(column.type) == "text" and _innermost(values.type) in ("text", "bytes"):
+    if family(column.type) == "text" and family(values.type) in ("text", "bytes"):
         result.repaired.add(start)
         return pa.array([_decoded(values[0])], column.type)
     value = one_line(json.dumps(shown(values[0]), ensure_ascii=False), 60)
@@ -92,18 +101,13 @@ def _cast_by_halves(values: pa.Array, start: int, column: pa.Field, result: Conv
 
 
 def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    if family(values.type) == "list":
-        _cast(values.flatten(), kind.value_type)  # Only for its checks: after them, nothing is lost.
-        if values.offset or len(values.values) > len(values.flatten()):
-            values = pa.concat_arrays([values])  # A slice's cast would look at its neighbours' items.
-        return values.cast(kind, safe=False)
     if types.is_timestamp(kind) and family(values.type) == "text":
         try:
             return values.cast(pa.timestamp(kind.unit)).cast(kind)
         except pa.ArrowInvalid:
             return values.cast(kind)
     cast = values.cast(kind)
-    if _innermost(kind) == "text":
+    if family(kind) == "text":
         cast.validate(full=True)  # Nothing before this has checked that the text is UTF-8.
     if values.type != kind and _loses(values, cast):
         raise pa.ArrowInvalid
@@ -136,15 +140,9 @@ def _checked_json(texts: pa.Array, column: pa.Field, result: Converted) -> pa.Ar
     return pa.array(values, pa.string())
 
 
-def _innermost(kind: pa.DataType) -> str:
-    return _innermost(kind.value_type) if family(kind) == "list" else family(kind)
-
-
 def _decoded(value: pa.Scalar) -> Any:
     if not value.is_valid:
         return None
-    if family(value.type) == "list":
-        return [_decoded(item) for item in value.values]
     return value.as_buffer().to_pybytes().decode(errors="replace")
 
 

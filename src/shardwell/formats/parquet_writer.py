@@ -12,7 +12,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwell.model.columns import is_free_text
+from shardwell.model.columns import entries_of, is_free_text
 
 FILE_BYTES = 512_000_000
 """A file is ended when another row group would take it past this."""
@@ -182,7 +182,7 @@ def _value_bytes(array: pa.Array) -> npt.NDArray[np.int64] | int:
     if pa.types.is_struct(kind):
         return _row_bytes(array.flatten(), len(array))
     if pa.types.is_map(kind):
-        return _value_bytes(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+        return _value_bytes(entries_of(array))
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         lengths = np.asarray(array.value_lengths().fill_null(0), np.int64)
         items = _value_bytes(array.flatten())

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 _KIND = b"shardwell.kind"
 _LABELS = b"shardwell.labels"
+_TYPE = b"shardwell.type"
 
 
 def text_column(name: str, *, nullable: bool = True) -> pa.Field:
@@ -37,3 +38,34 @@ def is_json(column: pa.Field) -> bool:
 def labels_of(column: pa.Field) -> list[str] | None:
     labels = (column.metadata or {}).get(_LABELS)
     return list(json.loads(labels)) if labels else None
+
+
+def with_declared_type(column: pa.Field, spelled: str) -> pa.Field:
+    """A nested column with its type as a declaration has it.
+
+    Arrow's name for a type does not tell list<json> from list<string>, so a fingerprint needs this.
+    """
+    return column.with_metadata({**(column.metadata or {}), _TYPE: spelled.encode()})
+
+
+def declared_type(column: pa.Field) -> str | None:
+    spelled = (column.metadata or {}).get(_TYPE)
+    return None if spelled is None else str(spelled.decode())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def inner_fields(kind: pa.DataType) -> Iterator[pa.Field]:
+    """Every field inside a type, at any depth: a list's item, a map's key and value, a struct's fields."""
+    is_map = pa.types.is_map(kind)
+    for part in (kind.key_field, kind.item_field) if is_map else map(kind.field, range(kind.num_fields)):
+        yield part
+        yield from inner_fields(part.type)
+
+
+def entries_of(maps: pa.Array) -> pa.Array:
+    """Maps as lists of key and value. A cast would refuse a required field's null below a null struct."""
+    kind = pa.list_(maps.type.field(0))
+    return pa.Array.from_buffers(kind, len(maps), maps.buffers()[:2], -1, maps.offset, [maps.values])

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+
+from shardwell.model.columns import declared_type
 
 ROWS_AT_ONCE = 1024
 """How many rows a caller should turn into Python objects at a time."""
@@ -19,19 +22,27 @@ _ENCODER = msgspec.json.Encoder(enc_hook=lambda value: value.isoformat())
 
 def json_lines(batch: pa.RecordBatch) -> bytes:
     names = batch.schema.names
-    rows = zip(*map(_values, batch.columns), strict=True)
+    rows = zip(*map(_values, batch.columns, batch.schema), strict=True)
     lines = _ENCODER.encode_lines([dict(zip(names, row, strict=True)) for row in rows])
     for mark, escape in _LINE_BREAKS.items():
         lines = lines.replace(mark, escape)
     return lines
 
 
-def _values(column: pa.Array) -> Any:
+def _values(column: pa.Array, field: pa.Field) -> Any:
+    """A declared map is an object, as it was in the source. One from Python is a list of pairs."""
+    if "map<" in (declared_type(field) or ""):
+        with suppress(KeyError):  # Parquet lets a map have a key twice, and pairs lose neither.
+            return _in_python(column, "strict")
+    return _in_python(column, None)
+
+
+def _in_python(column: pa.Array, maps: str | None) -> Any:
     try:
-        return column.to_pylist()
+        return column.to_pylist(maps_as_pydicts=maps)
     except (ValueError, OverflowError):
         # Python's times hold neither nanoseconds nor a year past 9999. Arrow can spell both.
-        return column.cast(_times_as_text(column.type)).to_pylist()
+        return column.cast(_times_as_text(column.type)).to_pylist(maps_as_pydicts=maps)
 
 
 def _times_as_text(kind: pa.DataType) -> pa.DataType:

@@ -5,6 +5,6 @@
 """
 
 from shardwell.formats.jsonl.picks import Pick
-from shardwell.formats.jsonl.reader import ParsedLines, read_jsonl, read_rows
+from shardwell.formats.jsonl.reader import ParsedLines, read_jsonl, read_rows, read_stream
 
-__all__ = ["ParsedLines", "Pick", "read_jsonl", "read_rows"]
+__all__ = ["ParsedLines", "Pick", "read_jsonl", "read_rows", "read_stream"]

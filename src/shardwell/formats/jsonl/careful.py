@@ -10,10 +10,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from shardwell.formats.findings import Findings
 from shardwell.formats.jsonl.picks import Path, Pick, wanted_keys
 from shardwell.formats.jsonl.values import (
     NULL,
     Misfit,
+    check_keys,
     converter,
     decode_object,
     member,
@@ -56,12 +58,17 @@ def trimmed(line: bytes) -> bytes:
 
 
 class LineParser:
-    def __init__(self, picks: Sequence[Pick]) -> None:
+    """With `findings`, it also notes there the keys that no pick asks for."""
+
+    def __init__(self, picks: Sequence[Pick], findings: Findings | None = None) -> None:
+        self._findings = findings
+        self._of_line = Findings()
+        self._required = {pick.path[0]: len(pick.path) == 1 and not pick.field.nullable for pick in picks}
         self._paths = [pick.path for pick in picks]
         self._converters = [
             score_converter(pick.score, ".".join(pick.path))
             if pick.score
-            else converter(pick.field, ".".join(pick.path))
+            else converter(pick.field, ".".join(pick.path), self._of_line)
             for pick in picks
         ]
         self._keys = wanted_keys(self._paths)
@@ -70,12 +77,19 @@ class LineParser:
         """A trimmed line's values and whether its text was repaired, or `Misfit`."""
         whole = _valid_unicode(line)
         top = _object(_without_nan(whole))
+        self._of_line.undeclared.clear()
+        self._of_line.zeros.clear()
+        if self._findings is not None:
+            check_keys(top, self._required, "", self._findings)
         found: dict[Path, bytes] = {}
         for parent, keys in self._keys.items():
             members = _members(found[parent], parent) if parent else top
             for key in keys:
                 found[(*parent, key)] = member(members, key, keys)
         values = [convert(found[path]) for convert, path in zip(self._converters, self._paths, strict=True)]
+        if self._findings is not None:  # Only now, since a rejected line's values change nothing.
+            self._findings.leave_out("", self._of_line.undeclared)
+            self._findings.zeros.update(self._of_line.zeros)
         return values, whole != line
 
 

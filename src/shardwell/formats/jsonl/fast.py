@@ -7,26 +7,40 @@ lines again, and keeps, repairs or rejects them.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from shardwell.formats.findings import Findings
 from shardwell.formats.jsonl import scan
 from shardwell.formats.jsonl.picks import Pick
 from shardwell.formats.jsonl.scan import LIST, NULL, OBJECT, Keys, Mask, Offsets, Spans, Text
-from shardwell.formats.jsonl.values import Misfit, converter, is_list
-from shardwell.model.columns import is_json
+from shardwell.formats.jsonl.values import Misfit, converter
+from shardwell.model.columns import is_json, is_list
 
 Column = tuple[pa.Array, Mask]
 
 _SCORE = pa.field("score", pa.float64())
 _TRUE, _FALSE, _MINUS, _NINE = b"tf-9"
+_MOST_SPANS = 1 << 20
+"""Short objects may have many fields declared, and each takes a span whether it is there or not."""
+
+
+class _Place(NamedTuple):
+    """What a value is called, and where to note the keys inside it that nothing asks for."""
+
+    name: str
+    findings: Findings | None
+
+    def below(self, step: str) -> _Place:
+        return _Place(self.name + step, self.findings)
 
 
 class BlockParser:
-    def __init__(self, picks: Sequence[Pick]) -> None:
-        self._picks = picks
-        self._keys = Keys(pick.path for pick in picks)
+    def __init__(self, picks: Sequence[Pick], findings: Findings | None = None) -> None:
+        self._picks, self._findings = picks, findings
+        self._keys = Keys((pick.path for pick in picks), note_others=findings is not None)
         self._by_score: dict[str | None, list[int]] = {}
         for place, pick in enumerate(picks):
             self._by_score.setdefault(pick.score, []).append(place)
@@ -36,14 +50,15 @@ class BlockParser:
         lines, garbled = scan.lines(text, start, size, most)
         sure = ~garbled
         spans, sure[~garbled] = scan.members(text, lines[sure], self._keys)
+        if self._findings is not None:
+            self._findings.leave_out("", self._keys.take_others(text))
         built: dict[int, Column] = {}
         for how, places in self._by_score.items():
             found = spans[[self._keys.slots[self._picks[place].path] for place in places]]
             if how is None:
-                built |= {
-                    at: _column(text, each, self._picks[at].field)
-                    for at, each in zip(places, found, strict=True)
-                }
+                for at, each in zip(places, found, strict=True):
+                    field = self._picks[at].field
+                    built[at] = _column(text, each, field, _Place(field.name, self._findings))
             else:
                 built |= zip(places, _score_columns(text, found, how), strict=True)
         columns = [built[place][0] for place in range(len(built))]
@@ -54,7 +69,7 @@ class BlockParser:
         return lines, sure, columns
 
 
-def _column(text: Text, spans: Spans, field: pa.Field) -> Column:
+def _column(text: Text, spans: Spans, field: pa.Field, place: _Place) -> Column:
     first, kind = scan.first_bytes(text, spans), field.type
     valid = first != NULL
     built: Column | None = None
@@ -68,22 +83,29 @@ def _column(text: Text, spans: Spans, field: pa.Field) -> Column:
     elif pa.types.is_boolean(kind) and np.isin(first, (_TRUE, _FALSE, NULL)).all():
         built = pa.array(first == _TRUE, mask=~valid), np.zeros(len(spans), bool)
     elif is_list(kind):
-        built = _lists(text, spans, first, kind)
+        built = _lists(text, spans, first, kind, place)
     elif pa.types.is_struct(kind):
-        built = _structs(text, spans, first, kind)
+        built = _structs(text, spans, first, kind, place)
+    elif pa.types.is_map(kind) and kind.key_type == pa.string():
+        built = _maps(text, spans, first, kind, place)
     array, doubted = built or _one_by_one(text, spans, field)
     return array, doubted if field.nullable else doubted | ~valid
 
 
 def _one_by_one(text: Text, spans: Spans, field: pa.Field) -> Column:
     """For times, and for a column with unusual values, such as numbers in quotes."""
-    convert, memory = converter(field, field.name), text.data
+    found = Findings()
+    convert, memory = converter(field, field.name, found), text.data
     values, doubted = [], np.zeros(len(spans), bool)
     for index, (start, end) in enumerate(spans.tolist()):
         try:
             values.append(convert(bytes(memory[start:end]) or b"null"))
         except Misfit:
             values.append(None)
+            doubted[index] = True
+        if found.zeros or found.undeclared:  # The careful path counts them, and so each only once.
+            found.zeros.clear()
+            found.undeclared.clear()
             doubted[index] = True
     return pa.array(values, field.type), doubted
 
@@ -104,9 +126,9 @@ def _numbers(text: Text, spans: Spans, first: Text, kind: pa.DataType) -> Column
     return array, np.isinf(array.to_numpy(zero_copy_only=False))
 
 
-def _lists(text: Text, spans: Spans, first: Text, kind: pa.DataType) -> Column | None:
+def _lists(text: Text, spans: Spans, first: Text, kind: pa.DataType, place: _Place) -> Column | None:
     offsets, items = scan.items(text, spans)
-    values, doubted_items = _column(text, items, kind.value_field)
+    values, doubted_items = _column(text, items, kind.value_field, place.below("[]"))
     doubted = ((first != LIST) & (first != NULL)) | _any(doubted_items, offsets)
     if pa.types.is_fixed_size_list(kind):
         whole = (first == LIST).all() and (np.diff(offsets) == kind.list_size).all()
@@ -114,23 +136,49 @@ def _lists(text: Text, spans: Spans, first: Text, kind: pa.DataType) -> Column |
             (pa.Array.from_buffers(kind, len(spans), [None], children=[values]), doubted) if whole else None
         )
     width = np.int64 if pa.types.is_large_list(kind) else np.int32
-    buffers = [
-        pa.py_buffer(np.packbits(first == LIST, bitorder="little")),
-        pa.py_buffer(offsets.astype(width)),
-    ]
+    buffers = [_validity(first == LIST), pa.py_buffer(offsets.astype(width))]
     return pa.Array.from_buffers(kind, len(spans), buffers, children=[values]), doubted
 
 
-def _structs(text: Text, spans: Spans, first: Text, kind: pa.DataType) -> Column | None:
-    if not kind.num_fields or not (first == OBJECT).all():
+def _structs(text: Text, spans: Spans, first: Text, kind: pa.DataType, place: _Place) -> Column | None:
+    if not kind.num_fields:
         return None
-    keys = Keys((part.name,) for part in kind)
-    found, sound = scan.members(text, spans, keys)
-    if not sound.all():
-        return None
-    parts = [_column(text, found[keys.slots[(part.name,)]], part) for part in kind]
-    array = pa.Array.from_buffers(kind, len(spans), [None], children=[values for values, _ in parts])
-    return array, np.logical_or.reduce([doubted for _, doubted in parts])
+    if len(spans) > (most := max(1, _MOST_SPANS // kind.num_fields)):
+        field = pa.field("", kind)
+        runs = [_column(text, spans[at : at + most], field, place) for at in range(0, len(spans), most)]
+        return pa.concat_arrays([array for array, _ in runs]), np.concatenate([marks for _, marks in runs])
+    keys = Keys(((part.name,) for part in kind), note_others=place.findings is not None)
+    sound = first == OBJECT
+    found, sound[first == OBJECT] = scan.members(text, spans[sound], keys)
+    if place.findings is not None:
+        place.findings.leave_out(place.name, keys.take_others(text))
+    parts = [
+        _column(text, found[keys.slots[(part.name,)]], part, place.below(f".{part.name}")) for part in kind
+    ]
+    array = pa.Array.from_buffers(kind, found.shape[1], [None], children=[values for values, _ in parts])
+    doubted = first != NULL
+    doubted[sound] = np.logical_or.reduce([marks for _, marks in parts])
+    return array if sound.all() else array.take(pa.array(np.cumsum(sound) - 1, mask=~sound)), doubted
+
+
+def _maps(text: Text, spans: Spans, first: Text, kind: pa.DataType, place: _Place) -> Column:
+    offsets, items = scan.items(text, spans, OBJECT)
+    offsets //= 2
+    keys = scan.strings(text, np.ascontiguousarray(items[::2]), np.ones(offsets[-1], bool), unquote=True)
+    values, doubted_items = _column(
+        text, np.ascontiguousarray(items[1::2]), kind.item_field, place.below("[]")
+    )
+    doubted = ((first != OBJECT) & (first != NULL)) | _any(doubted_items, offsets)
+    rows = np.repeat(np.arange(len(spans)), np.diff(offsets))
+    pairs = np.sort(rows << 32 | keys.dictionary_encode().indices.to_numpy())
+    doubted[pairs[1:][pairs[1:] == pairs[:-1]] >> 32] = True  # A key that is given twice.
+    entries = pa.Array.from_buffers(kind.field(0).type, len(keys), [None], children=[keys, values])
+    buffers = [_validity(first == OBJECT), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(kind, len(spans), buffers, children=[entries]), doubted
+
+
+def _validity(valid: Mask) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
 def _score_columns(text: Text, spans: Spans, how: str) -> list[Column]:
@@ -145,7 +193,7 @@ def _score_columns(text: Text, spans: Spans, how: str) -> list[Column]:
 def _scores(text: Text, spans: Spans, how: str) -> Column:
     first = scan.first_bytes(text, spans)
     offsets, numbers, misshapen = scan.scores(text, spans)
-    scores, misfits = _column(text, numbers, _SCORE)
+    scores, misfits = _column(text, numbers, _SCORE, _Place("", None))
     counts = np.diff(offsets)
     doubted = ((first != LIST) & (first != NULL)) | misshapen | _any(misfits, offsets)
     if how == "first":

@@ -38,6 +38,11 @@ KEY_FIELDS = 5
 NAME_START, NAME_LENGTH, FIRST_CHILD, CHILDREN, NEXT_GUESS = range(KEY_FIELDS)
 """The columns of a table of wanted keys. A key's row is its slot, and slot 0 is the object itself."""
 _UNWANTED = -2
+OTHER_FIELDS = 3
+OTHER_HASH, OTHER_START, OTHER_END = range(OTHER_FIELDS)
+"""The columns of a hash table of the keys that were not wanted. A hash of 0 marks a free row."""
+OTHER_ROWS = 256
+_PROBES = 16
 
 
 @kernel
@@ -87,6 +92,22 @@ def _slot(key: Pointer, length: int, names: Pointer, keys: Pointer, parent: int,
 
 
 @inlined
+def _note_other(text: Pointer, at: int, end: int, others: Pointer) -> None:
+    """Keep the span of a key that is met for the first time, while there is room."""
+    code, index = 0, at
+    while index < end:
+        code = (code * 0x100000001B3 + text[index]) & 0x7FFFFFFFFFFFFFFF
+        index += 1
+    place, tries, code = code % (OTHER_ROWS - _PROBES - 1) * OTHER_FIELDS, _PROBES, code + (code == 0)
+    while tries and others[place + OTHER_HASH] != code:
+        if not others[place + OTHER_HASH]:
+            others[place + OTHER_HASH], others[place + OTHER_START], others[place + OTHER_END] = code, at, end
+            return
+        place += OTHER_FIELDS
+        tries -= 1
+
+
+@inlined
 def _walk(
     text: Pointer,
     at: int,
@@ -96,6 +117,7 @@ def _walk(
     stack: Pointer,
     spans: Pointer,
     row: int,
+    others: Array,
 ) -> int:
     """Check one object, and note the span of each wanted value in `spans[row + 2 * slot]`."""
     depth = slot = previous = 0
@@ -140,6 +162,8 @@ def _walk(
                 if slot == DOUBT or (slot >= 0 and spans[row + 2 * slot] != ABSENT):
                     return DOUBT  # In another letter case, or given twice.
                 previous = slot if slot >= 0 else previous
+            if (slot == _UNWANTED) & (parent == 0) & (len(others) > 0):
+                _note_other(text, at, end, pointer(others))
             at = after_space(text, end)
             if text[at] != COLON:
                 return DOUBT
@@ -148,34 +172,47 @@ def _walk(
 
 @kernel
 def find_members(
-    block: Array, objects: Array, names: Array, keys: Array, key: Array, stack: Array, spans: Array
+    block: Array,
+    objects: Array,
+    names: Array,
+    keys: Array,
+    key: Array,
+    stack: Array,
+    spans: Array,
+    others: Array,
 ) -> None:
     """Fill `spans[object, slot]`, which starts out `ABSENT`. For a doubted object, slot 0 stays so.
 
-    `key` is room for any spelling of the longest name, and `stack` for two numbers at each depth.
+    `key` is room for any spelling of the longest name, and `stack` for two numbers at each depth. `others`
+    gets the outer objects' other keys, unless it has no rows.
     """
     text, index = pointer(block), 0
     while index < len(objects):
         at, end = after_space(text, objects[index, 0]), objects[index, 1]
         if text[at] == OPEN_OBJECT:
             row = index * len(keys) * 2
-            at = _walk(text, at, pointer(names), pointer(keys), key, pointer(stack), pointer(spans), row)
+            at = _walk(
+                text, at, pointer(names), pointer(keys), key, pointer(stack), pointer(spans), row, others
+            )
             if at == DOUBT or after_space(text, at) < end:
                 spans[index, 0, 0] = ABSENT
         index += 1
 
 
 @kernel
-def find_items(block: Array, lists: Array, offsets: Array, items: Array) -> None:
-    """The spans of the items of lists, as Arrow lays lists out. What is not a list has no items."""
+def find_items(block: Array, lists: Array, opener: int, offsets: Array, items: Array) -> None:
+    """The spans of the items of lists, as Arrow lays lists out. Only what starts with `opener` has any.
+
+    The items of an object are its keys and values in turn.
+    """
     text, index, count = pointer(block), 0, 0
     while index < len(lists):
         at = lists[index, 0]
-        if at != ABSENT and text[at] == OPEN_LIST:
+        if at != ABSENT and text[at] == opener:
             at, last = after_space(text, at + 1), lists[index, 1] - 1
             while at < last:
                 items[count, 0], depth = at, 0
-                while depth or (text[at] != COMMA) & (text[at] != CLOSE_LIST) & (text[at] > SPACE):
+                while depth or (text[at] != COMMA) & (text[at] != COLON) & (text[at] > SPACE) & (at < last):
                     if text[at] == QUOTE:
                         at = after_string(text, at)
                     else:

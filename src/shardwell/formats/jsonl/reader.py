@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from shardwell.errors import DataError
 from shardwell.formats.compression import decompressed
 from shardwell.formats.encoding import as_utf8
+from shardwell.formats.findings import Findings
 from shardwell.formats.jsonl.blocks import MAX_LINE_BYTES, LineBlock, LongLine, blocks
 from shardwell.formats.jsonl.careful import LineParser, trimmed
 from shardwell.formats.jsonl.picks import Pick
-from shardwell.formats.jsonl.values import Misfit
+from shardwell.formats.jsonl.values import Misfit, MissingKey
+from shardwell.model.text import one_line
 
 if TYPE_CHECKING:
     from shardwell.formats.jsonl.fast import BlockParser
@@ -29,6 +33,8 @@ BATCH_CELLS = 1 << 20
 """Short lines make many rows of one block, and each row costs memory for every column."""
 SMALL_BLOCK_BYTES = 32 << 10
 SMALL_JOB_BYTES = 2 << 20
+MISTYPED_ROWS = 1000
+"""A file fails when its first rows all lack a key: so many beside a like name, or ten times as many."""
 _bytes_met = 0
 
 
@@ -67,33 +73,53 @@ class ParsedLines:
             ledger.reject(reject.line, reject.reason, reject.text, file=file)
 
 
-def read_jsonl(file: Input, schema: pa.Schema, ledger: Ledger) -> Iterator[pa.RecordBatch]:
-    """Each column from the key of its name. A field that is not nullable is required."""
-    for rows in read_rows(file, [Pick(field, (field.name,)) for field in schema]):
-        rows.account(ledger, file.name)
+def read_jsonl(
+    file: Input, schema: pa.Schema, ledger: Ledger, *, warn: bool = True
+) -> Iterator[pa.RecordBatch]:
+    """Each column from the key of its name. A field that is not nullable is required.
+
+    Keys that the schema lacks are named in the sync's warnings, unless `warn` is false.
+    """
+    with decompressed(file) as stream:
+        yield from read_stream(as_utf8(stream, file.name), file.name, schema, ledger, warn=warn)
+
+
+def read_stream(
+    stream: BinaryIO, name: str, schema: pa.Schema, ledger: Ledger, *, warn: bool = True
+) -> Iterator[pa.RecordBatch]:
+    """As `read_jsonl`, for lines that are UTF-8 already."""
+    findings = Findings() if warn else None
+    for rows in _Parser([Pick(field, (field.name,)) for field in schema], name, findings).read(stream):
+        rows.account(ledger, name)
         ledger.repaired += int(rows.repaired.sum())
+        if findings is not None:
+            findings.report(ledger)
         if rows.batch.num_rows:
             yield rows.batch.replace_schema_metadata(schema.metadata)
 
 
 def read_rows(file: Input, picks: Sequence[Pick]) -> Generator[ParsedLines, None, None]:
     """For a reader that joins files, and so needs to know where each row was."""
-    parser = _Parser(picks)
     with decompressed(file) as stream:
-        for block in blocks(as_utf8(stream, file.name)):
-            if isinstance(block, LongLine):
-                yield parser.long_line(block)
-            else:
-                yield from parser.block(block)
+        yield from _Parser(picks, file.name, None).read(as_utf8(stream, file.name))
 
 
 class _Parser:
-    def __init__(self, picks: Sequence[Pick]) -> None:
+    def __init__(self, picks: Sequence[Pick], name: str, findings: Findings | None) -> None:
         self._schema = pa.schema([pick.field for pick in picks])
-        self._picks = picks
-        self._careful = LineParser(picks)
+        self._picks, self._name, self._findings = picks, name, findings
+        self._careful = LineParser(picks, findings)
         self._fast: BlockParser | None = None
         self._next_number, self._next_line = 0, 1
+        self._lacking: Counter[str] | None = Counter()
+        """Until a row is accepted, how many lacked each required key."""
+
+    def read(self, stream: BinaryIO) -> Iterator[ParsedLines]:
+        for block in blocks(stream):
+            if isinstance(block, LongLine):
+                yield self.long_line(block)
+            else:
+                yield from self.block(block)
 
     def long_line(self, line: LongLine) -> ParsedLines:
         reject = Reject(
@@ -117,7 +143,7 @@ class _Parser:
         if self._fast is None:
             from shardwell.formats.jsonl.fast import BlockParser
 
-            self._fast = BlockParser(self._picks)
+            self._fast = BlockParser(self._picks, self._findings)
         return self._fast.parse(np.frombuffer(block.buffer, np.uint8), start, block.size, most)
 
     def _split(self, block: LineBlock, start: int, most: int) -> tuple[Spans, Mask, list[pa.Array]]:
@@ -132,6 +158,8 @@ class _Parser:
         """`columns` holds the lines that are `sure`. The others are read here, one at a time."""
         added, blank, repaired = np.zeros((3, len(lines)), bool)
         values, refused = [], []
+        if sure.any():
+            self._lacking = None
         for index, (start, end) in zip(np.flatnonzero(~sure).tolist(), lines[~sure].tolist(), strict=True):
             if not (line := trimmed(block.buffer[start:end])):
                 blank[index] = True
@@ -140,7 +168,10 @@ class _Parser:
                 row, repaired[index] = self._careful.parse(line)
             except Misfit as error:
                 refused.append((index, str(error), line))
+                if isinstance(error, MissingKey):
+                    self._count_lack(error)
             else:
+                self._lacking = None
                 values.append(row)
                 added[index] = True
         if values or not columns:
@@ -152,6 +183,18 @@ class _Parser:
         rejects = [Reject(int(numbers[i]), int(places[i]), reason, text) for i, reason, text in refused]
         batch, kept = pa.RecordBatch.from_arrays(columns, schema=self._schema), sure | added
         return ParsedLines(batch, numbers[kept], places[kept], repaired[kept], rejects, block, lines[kept])
+
+    def _count_lack(self, missing: MissingKey) -> None:
+        if self._lacking is None:
+            return
+        self._lacking[missing.name] += 1
+        if (rows := self._lacking[missing.name]) >= MISTYPED_ROWS * (10 if missing.near is None else 1):
+            hint = "" if missing.near is None else f" Did you mean {one_line(missing.near, 80)}?"
+            raise DataError(
+                f"{self._name} lacks {missing.name} in its first {rows:,} rows.{hint} "
+                f"Its undeclared keys are {one_line(', '.join(missing.others), 300)}. "
+                'Correct the name, or make it optional with a "?".'
+            )
 
 
 def _interleaved(these: list[pa.Array], here: Mask, those: list[pa.Array], there: Mask) -> list[pa.Array]:

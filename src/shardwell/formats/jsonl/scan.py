@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import msgspec
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
@@ -26,7 +27,7 @@ NULL, LIST, OBJECT = b"n[{"
 class Keys:
     """The keys wanted from an object and from those inside it, as `find_members` takes them."""
 
-    def __init__(self, paths: Iterable[Path]) -> None:
+    def __init__(self, paths: Iterable[Path], *, note_others: bool = False) -> None:
         wanted = wanted_keys(paths)
         order = [(), *((*parent, key) for parent, keys in wanted.items() for key in keys)]
         self.slots = {path: slot for slot, path in enumerate(order)}
@@ -40,6 +41,13 @@ class Keys:
             self.table[self.slots[parent], kernels.FIRST_CHILD] = self.slots[*parent, keys[0]]
             self.table[self.slots[parent], kernels.CHILDREN] = len(keys)
         self.longest = max(lengths) * len(r"\u0000")
+        self.others = np.zeros((kernels.OTHER_ROWS * note_others, kernels.OTHER_FIELDS), np.int64)
+
+    def take_others(self, text: Text) -> list[str]:
+        """The keys that `members` has met in this text and nobody wants, each once in all."""
+        new = self.others[self.others[:, kernels.OTHER_END] > 0, kernels.OTHER_START :].tolist()
+        self.others[:, kernels.OTHER_END] = 0
+        return [msgspec.json.decode(text.data[start:end]) for start, end in sorted(new)]
 
 
 def lines(text: Text, start: int, size: int, most: int) -> tuple[Spans, Mask]:
@@ -55,7 +63,7 @@ def members(text: Text, objects: Spans, keys: Keys) -> tuple[Spans, Mask]:
     """The spans by slot of the objects that are sound, and which of them those are."""
     spans = np.full((len(objects), len(keys.table), 2), ABSENT, np.int32)
     key, stack = np.empty(keys.longest + PADDING, np.uint8), np.empty(2 * MAX_DEPTH + 2, np.int64)
-    kernels.find_members(text, objects, keys.names, keys.table, key, stack, spans)
+    kernels.find_members(text, objects, keys.names, keys.table, key, stack, spans, keys.others)
     sound = spans[:, 0, 0] != ABSENT
     for parent in keys.parents:
         first = first_bytes(text, spans[:, parent])
@@ -63,10 +71,10 @@ def members(text: Text, objects: Spans, keys: Keys) -> tuple[Spans, Mask]:
     return np.ascontiguousarray((spans if sound.all() else spans[sound]).swapaxes(0, 1)), sound
 
 
-def items(text: Text, lists: Spans) -> tuple[Offsets, Spans]:
+def items(text: Text, lists: Spans, opener: int = LIST) -> tuple[Offsets, Spans]:
     offsets = np.zeros(len(lists) + 1, np.int32)
     spans = _room(_length(lists) // len("0,"))
-    kernels.find_items(text, lists, offsets, spans)
+    kernels.find_items(text, lists, opener, offsets, spans)
     return offsets, spans[: offsets[-1]]
 
 

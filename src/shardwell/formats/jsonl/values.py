@@ -15,7 +15,8 @@ import msgspec
 import pyarrow as pa
 
 from shardwell.errors import UsageError
-from shardwell.model.columns import is_json
+from shardwell.formats.findings import LEADING_ZERO, Findings, nearest
+from shardwell.model.columns import is_json, is_list
 from shardwell.model.text import one_line
 
 Convert = Callable[[bytes], Any]
@@ -33,6 +34,7 @@ _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _OR_STRING = ' (where the order or the unit is in doubt, declare the column "string")'
 _NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"))
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
+_MOST_COMPARED = 200
 _decode_string = msgspec.json.Decoder(str).decode
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_spans = msgspec.json.Decoder(list[tuple[msgspec.Raw, msgspec.Raw, msgspec.Raw]]).decode
@@ -43,16 +45,24 @@ class Misfit(Exception):
     """Why a line is rejected."""
 
 
-def converter(field: pa.Field, name: str) -> Convert:
+class MissingKey(Misfit):
+    """An object lacks a required key, and has keys that nothing asks for: the name may be mistyped."""
+
+    def __init__(self, name: str, key: str, others: tuple[str, ...]) -> None:
+        self.name, self.others, self.near = name, others, nearest(key, others)
+        hint = "" if self.near is None else f" (did you mean {one_line(self.near, 80)}?)"
+        super().__init__(f"the required field {name} is missing or null{hint}")
+
+
+def converter(field: pa.Field, name: str, found: Findings) -> Convert:
     """`name` is what messages call the value."""
-    convert = bytes.decode if is_json(field) else _for_type(field.type, name)
+    convert = bytes.decode if is_json(field) else _for_type(field.type, name, found)
     return partial(_nullable, convert, field.nullable, name)
 
 
 def score_converter(how: str, name: str) -> Convert:
-    return partial(
-        _nullable, partial(_score, how, converter(pa.field("", pa.float64()), name), name), True, name
-    )
+    number = converter(pa.field("", pa.float64()), name, Findings())
+    return partial(_nullable, partial(_score, how, number, name), True, name)
 
 
 def member(members: Mapping[str, msgspec.Raw], key: str, declared: Collection[str]) -> bytes:
@@ -70,8 +80,19 @@ def misfit(name: str, raw: bytes, wanted: str) -> Misfit:
     return Misfit(f"{name} is {one_line(raw[:200].decode(errors='ignore'), 60)}, which is not {wanted}")
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+def check_keys(
+    members: Mapping[str, msgspec.Raw], required: Mapping[str, bool], parent: str, found: Findings
+) -> None:
+    """Note an object's undeclared keys. `required` has every declared one. Raises `MissingKey`."""
+    if members.keys() <= required.keys():
+        return
+    absent = {key.encode().lower(): key for key in required if key not in members}
+    unasked = (key for key in members if key not in required)
+    others = [key for key in unasked if absent.pop(key.encode().lower(), None) is None]
+    found.leave_out(parent, others)
+    for key in absent.values() if others else ():
+        if required[key]:
+            raise MissingKey(f"{parent}.{key}" if parent else key, key, tuple(others[:_MOST_COMPARED]))
 
 
 def _nullable(convert: Convert, nullable: bool, name: str, raw: bytes) -> Any:
@@ -81,17 +102,21 @@ def _nullable(convert: Convert, nullable: bool, name: str, raw: bytes) -> Any:
     return value
 
 
-def _for_type(kind: pa.DataType, name: str) -> Convert:
+def _for_type(kind: pa.DataType, name: str, found: Findings) -> Convert:
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return partial(_string, name)
     if is_list(kind):
         size = kind.list_size if pa.types.is_fixed_size_list(kind) else None
-        return partial(_list, converter(kind.value_field, f"{name}[]"), size, name)
+        return partial(_list, converter(kind.value_field, f"{name}[]", found), size, name)
     if pa.types.is_struct(kind):
-        return partial(_struct, {part.name: converter(part, f"{name}.{part.name}") for part in kind}, name)
+        parts = {part.name: converter(part, f"{name}.{part.name}", found) for part in kind}
+        return partial(_struct, parts, {part.name: not part.nullable for part in kind}, name, found)
+    if pa.types.is_map(kind):
+        key = converter(kind.key_field, f"key of {name}", found)
+        return partial(_map, key, converter(kind.item_field, f"{name}[]", found), name)
     if pa.types.is_integer(kind):
         low = -(1 << kind.bit_width - 1) if pa.types.is_signed_integer(kind) else 0
-        whole = partial(_integer, low, low + (1 << kind.bit_width) - 1)
+        whole = partial(_integer, low, low + (1 << kind.bit_width) - 1, name, found)
         return partial(_scalar, whole, name, f"a whole number that fits {kind}")
     if pa.types.is_floating(kind):
         number = partial(_float, {16: "<e", 32: "<f", 64: "<d"}[kind.bit_width])
@@ -121,11 +146,24 @@ def _list(item: Convert, size: int | None, name: str, raw: bytes) -> list[Any]:
     return [item(bytes(each)) for each in items]
 
 
-def _struct(parts: Mapping[str, Convert], name: str, raw: bytes) -> dict[str, Any]:
+def _struct(
+    parts: Mapping[str, Convert], required: Mapping[str, bool], name: str, found: Findings, raw: bytes
+) -> dict[str, Any]:
     if raw[:1] != b"{":
         raise misfit(name, raw, "an object")
     members = decode_object(raw)
+    check_keys(members, required, name, found)
     return {key: convert(member(members, key, parts)) for key, convert in parts.items()}
+
+
+def _map(key: Convert, item: Convert, name: str, raw: bytes) -> list[tuple[Any, Any]]:
+    if raw[:1] != b"{":
+        raise misfit(name, raw, "an object")
+    members = decode_object(raw)
+    pairs = {key(msgspec.json.encode(text)): item(bytes(value)) for text, value in members.items()}
+    if len(pairs) < len(members):
+        raise misfit(name, raw, "an object whose keys are different numbers")
+    return list(pairs.items())
 
 
 def _score(how: str, number: Convert, name: str, raw: bytes) -> float | None:
@@ -153,9 +191,11 @@ def _scalar(parse: Callable[[str], Any], name: str, wanted: str, raw: bytes) -> 
         raise misfit(name, raw, wanted) from None
 
 
-def _integer(low: int, high: int, text: str) -> int:
+def _integer(low: int, high: int, name: str, found: Findings, text: str) -> int:
     if not _NUMBER.fullmatch(text) or not low <= (exact := Decimal(text)) <= high or exact != int(exact):
         raise ValueError(text)
+    if LEADING_ZERO.match(text):
+        found.zeros[name] += 1
     return int(exact)
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwell.info.statistics.moments import Array
-from shardwell.model.columns import is_free_text, labels_of
+from shardwell.model.columns import entries_of, is_free_text, labels_of
 
 Kind = Literal["int", "float", "bool", "time", "string", "bytes", "struct", "other"]
 
@@ -26,6 +26,8 @@ class Leaf:
 
     path: tuple[str, ...]
     field: pa.Field
+    item: pa.Field
+    """The field of the innermost list's items, or else the field itself."""
     type: pa.DataType
     kind: Kind
     shape: tuple[int | None, ...]
@@ -41,7 +43,7 @@ class Leaf:
 
     @cached_property
     def keeps_values(self) -> bool:
-        return self.kind == "string" and not is_free_text(self.field)
+        return self.kind == "string" and not (is_free_text(self.field) or is_free_text(self.item))
 
     @cached_property
     def dtype(self) -> str | None:
@@ -86,7 +88,7 @@ def plain(array: pa.Array) -> pa.Array:
         elif isinstance(array, pa.DictionaryArray):
             array = array.dictionary_decode()
         elif isinstance(array, pa.MapArray):
-            array = array.cast(pa.list_(array.type.field(0)))
+            array = entries_of(array)
         else:
             return array
 
@@ -126,7 +128,7 @@ def validity(array: pa.Array) -> Array:
 
 
 def _leaf(field: pa.Field, path: tuple[str, ...]) -> Leaf:
-    type, shape = field.type, []
+    item, type, shape = field, field.type, []
     while True:
         if isinstance(type, pa.BaseExtensionType):
             type = type.storage_type
@@ -134,11 +136,12 @@ def _leaf(field: pa.Field, path: tuple[str, ...]) -> Leaf:
             type = type.value_type
         elif pa.types.is_nested(type) and not (pa.types.is_struct(type) or pa.types.is_union(type)):
             shape.append(getattr(type, "list_size", None))
-            type = type.field(0).type
+            item = type.field(0)
+            type = item.type
         else:
             kind = _kind(type)
             return Leaf(
-                path, field, type, kind, tuple(shape), leaves_of(type, path) if kind == "struct" else ()
+                path, field, item, type, kind, tuple(shape), leaves_of(type, path) if kind == "struct" else ()
             )
 
 

@@ -1,0 +1,148 @@
+"""Columns for a sample of JSON records. Every value keeps its type."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from shardwell.datasets.declared.types import MAX_DEPTH, list_of, map_of, marked, scalar, spell_column
+from shardwell.model.columns import inner_fields, is_json
+from shardwell.model.text import one_line
+
+_FREE_TEXT_CHARACTERS = 100
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_EXACT_IN_A_FLOAT = 2**53
+_FEW_KEYS = 16
+_MOST_FIELDS = 500
+"""In one column. A declaration has a limit to its size, and every field has statistics of its own."""
+
+
+def of_rows(rows: Sequence[Mapping[str, Any]]) -> tuple[pa.Schema, list[str]]:
+    """The columns, and what the user should look at."""
+    columns, unseen = [], list[str]()
+    for key, values in _by_key(rows).items():
+        if key.strip():
+            name = key.encode(errors="replace").decode()
+            columns.append(_column(name, values, unseen).with_nullable(len(values) < len(rows)))
+    return pa.schema(columns), unseen_doubts(unseen)
+
+
+def of_cells(cells: Collection[str]) -> str | None:
+    """The type of a table's column, if every cell holds a JSON list or object."""
+    try:
+        values = [json.loads(cell, parse_constant=lambda _: None) for cell in cells]
+    except (ValueError, RecursionError):
+        return None
+    if not values or not all(isinstance(value, list | dict) for value in values):
+        return None
+    return spell_column(_column("", values, []).with_nullable(False))
+
+
+def unseen_doubts(names: Sequence[str]) -> list[str]:
+    if not names:
+        return []
+    return [
+        f"The sample has no value for {one_line(', '.join(names), 300)}, so the draft says string. "
+        'Declare the type that later rows have, or "json" to take any.'
+    ]
+
+
+def text_or_string(texts: Sequence[str]) -> str:
+    return "text" if sum(map(len, texts)) > _FREE_TEXT_CHARACTERS * len(texts) else "string"
+
+
+def _by_key(objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Without the nulls."""
+    found: dict[str, list[Any]] = defaultdict(list)
+    for members in objects:
+        for key, value in members.items():
+            found[key] += () if value is None else (value,)
+    return found
+
+
+def _column(name: str, values: list[Any], unseen: list[str]) -> pa.Field:
+    kinds = set(map(type, values))
+    if kinds == {str} and (spelled := _time_type(values)):
+        return scalar(name, spelled)
+    field = _field(name, values, 0, unseen)
+    if is_json(field) and not kinds & {list, dict}:
+        return scalar(name, "string")  # Such as ids, of which some are numbers.
+    if sum(1 for _ in inner_fields(field.type)) > _MOST_FIELDS:
+        return scalar(name, "json")
+    return marked(field)
+
+
+def _field(path: str, values: list[Any], depth: int, unseen: list[str]) -> pa.Field:
+    kinds = set(map(type, values))
+    if not kinds:
+        unseen.append(path)
+        return scalar(path, "string")
+    if depth < MAX_DEPTH and kinds == {list}:
+        items = [item for value in values for item in value if item is not None]
+        item = _field(f"{path}[]", items, depth + 1, unseen)
+        # [0, 4, "Gene"] is one value with parts, and each part as JSON text would be of no use.
+        return scalar(path, "json") if is_json(item) else pa.field(path, list_of(item))
+    if depth < MAX_DEPTH and kinds == {dict}:
+        return _objects(path, values, depth + 1, unseen)
+    return scalar(path, _scalar_type(values, kinds))
+
+
+def _objects(path: str, objects: list[dict[str, Any]], depth: int, unseen: list[str]) -> pa.Field:
+    by_key = _by_key(objects)
+    if not by_key:
+        return scalar(path, "json")
+    if _keys_are_data(by_key, objects):
+        values = [value for values in by_key.values() for value in values]
+        value = _field(f"{path}[]", values, depth, unseen)
+        return scalar(path, "json") if is_json(value) else pa.field(path, map_of(pa.string(), value))
+    fields = [
+        _field(f"{path}.{key}", values, depth, unseen)
+        .with_name(key)
+        .with_nullable(len(values) < len(objects))
+        for key, values in by_key.items()
+    ]
+    return pa.field(path, pa.struct(fields))
+
+
+def _keys_are_data(keys: Collection[str], objects: list[dict[str, Any]]) -> bool:
+    """As in word counts: the next rows will have other keys, which a struct would leave out."""
+    if len(keys) > _MOST_FIELDS or not all(key.strip() and key.isprintable() for key in keys):
+        return True
+    filled = [len(members) for members in objects if members]
+    rare = len(keys) > _FEW_KEYS and 4 * sum(filled) < len(keys) * len(filled)
+    return rare or all(key.isdigit() for key in keys)
+
+
+def _scalar_type(values: list[Any], kinds: set[type]) -> str:
+    if kinds == {str}:
+        return text_or_string(values)
+    if kinds == {bool}:
+        return "bool"
+    if kinds == {int}:
+        least, most = min(values), max(values)
+        if least >= -(2**63) and most < 2**63:
+            return "int64"
+        return "uint64" if least >= 0 and most < 2**64 else "json"
+    if kinds <= {int, float} and all(type(v) is float or abs(v) <= _EXACT_IN_A_FLOAT for v in values):
+        return "float64"
+    return "json"
+
+
+def _time_type(texts: Sequence[str]) -> str:
+    if all(_DAY.match(text) for text in texts):
+        for spelled, kind in (
+            ("date", pa.date32()),
+            ("timestamp", pa.timestamp("us", "UTC")),
+            ("timestamp", "timestamp[us]"),
+        ):
+            try:
+                pa.array(texts).cast(kind)
+            except (pa.ArrowInvalid, UnicodeError):
+                continue
+            return spelled
+    return ""

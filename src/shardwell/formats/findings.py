@@ -1,0 +1,60 @@
+"""What a parser notices beside the rows, and how it tells the user."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from shardwell.model.text import one_line
+
+if TYPE_CHECKING:
+    from shardwell.model.ledger import Ledger
+
+LEADING_ZERO = re.compile(r"^[+-]?0[0-9]")
+MOST_NAMES = 100
+"""Keys may be data, with a new one on every line."""
+
+
+@dataclass
+class Findings:
+    undeclared: dict[str, None] = field(default_factory=dict)
+    """Columns, and fields such as `messages[].name`, in the order in which they were met."""
+    zeros: Counter[str] = field(default_factory=Counter)
+    """By column, the texts such as "007" that became whole numbers."""
+
+    def leave_out(self, parent: str, names: Iterable[str]) -> None:
+        for name in names:
+            if len(self.undeclared) >= MOST_NAMES:
+                return
+            self.undeclared[f"{parent}.{name}" if parent else name] = None
+
+    def report(self, ledger: Ledger) -> None:
+        """Moves what was found so far to the ledger."""
+        ledger.undeclared(self.undeclared)
+        for name, count in self.zeros.items():
+            ledger.warn(
+                f"{one_line(name, 80)} lost its leading zeros in {{count}} of the values, as when "
+                '"007" becomes 7. Declare it a string to keep them.',
+                count,
+            )
+        self.undeclared.clear()
+        self.zeros.clear()
+
+
+@lru_cache(256)
+def nearest(name: str, others: tuple[str, ...]) -> str | None:
+    """The one of `others` that was probably meant."""
+    by_lower = {other[:200].lower(): other for other in others}
+    near = difflib.get_close_matches(name.lower(), by_lower, 1)
+    return by_lower[near[0]] if near else None
+
+
+def did_you_mean(name: str, others: Iterable[str]) -> str:
+    """A sentence with a space before it, or nothing."""
+    near = nearest(name, tuple(others))
+    return "" if near is None else f" Did you mean {one_line(near, 80)}?"

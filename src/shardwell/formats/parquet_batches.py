@@ -1,0 +1,225 @@
+"""A Parquet file in batches of a bounded size, whatever the rows before looked like.
+
+Arrow decodes a given number of rows, not of bytes. The footer bounds what each column of a row group can
+come to. Those that could pass the limit are read a few rows at a time until a batch is full, and the others
+then catch up in one read.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+BATCH_BYTES = 8 << 20
+_CUT_BYTES = BATCH_BYTES + (BATCH_BYTES >> 4)
+LIMIT_BYTES = 48 << 20
+"""The most that one read may come to, as far as the footer tells."""
+_MOST_ROWS = 1 << 16
+_FEW_ROWS = 32
+"""Of a large column, where any row may be huge. Writers put more in a page, which is unpacked whole."""
+_STEP_COST_BYTES = 2000
+"""One more read takes as long as looking through so many bytes of a dictionary."""
+_FEW_STEPS = 100
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT96": 12}
+_REPEATING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+
+
+@dataclass(frozen=True)
+class _Extent:
+    """What one column of a row group comes to in memory."""
+
+    usual: float = 0
+    """Bytes a row, on average, with each value of a dictionary counted once."""
+    uneven: float = 0
+    """Bytes that may all lie in any few rows."""
+    repeated: float = 0
+    """Bytes a row, if each refers to the largest value of a dictionary."""
+    hidden: float = 0
+    """The same for a column that is read as a dictionary array, and so grows only when it is decoded."""
+
+    def __add__(self, other: _Extent) -> _Extent:
+        return _Extent(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    def worst(self, rows: int) -> float:
+        return self.uneven + rows * self.repeated
+
+
+def open_source(source: Any, footer: pq.FileMetaData | None = None, **options: Any) -> pq.ParquetFile:
+    # A buffer and no pre-buffering, or a whole row group's bytes would be held at once.
+    return pq.ParquetFile(
+        source,
+        metadata=footer,
+        buffer_size=1 << 20,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        **options,
+    )
+
+
+def sized_batches(
+    source: Any, footer: pq.FileMetaData, names: Sequence[str], groups: range | None = None
+) -> Iterator[pa.RecordBatch]:
+    """These columns of an open file, in any order."""
+    file = _Columns(source, footer, names)
+    held: list[pa.RecordBatch] = []
+    size = rows = 0
+    for group in range(footer.num_row_groups) if groups is None else groups:
+        for batch, weight in file.read(group):
+            if held and (size + weight > BATCH_BYTES or rows + len(batch) > _MOST_ROWS):
+                yield _joined(held)
+                size = rows = 0
+            held.append(batch)
+            size, rows = size + weight, rows + len(batch)
+            # Only small ones are worth a copy, and two dictionaries may not fit their indices' type.
+            if 2 * size > BATCH_BYTES or file.coded:
+                yield _joined(held)
+                size = rows = 0
+    if held:
+        yield _joined(held)
+
+
+class _Columns:
+    def __init__(self, source: Any, footer: pq.FileMetaData, names: Sequence[str]) -> None:
+        self._source, self._footer = source, footer
+        # Each has a batch size of its own.
+        self._heavy, self._light = open_source(source, footer), open_source(source, footer)
+        self._leaves: dict[str, list[int]] = {name: [] for name in names}
+        for leaf, path in enumerate(self._light.reader.column_paths):
+            if path[0] in self._leaves:
+                self._leaves[path[0]].append(leaf)
+        kinds = (kind for field in self._light.schema_arrow for kind in _leaf_types(field.type))
+        self.coded = {leaf for leaf, kind in enumerate(kinds) if pa.types.is_dictionary(kind)}
+
+    def read(self, group: int) -> Iterator[tuple[pa.RecordBatch, int]]:
+        """Batches, each with the most bytes that it takes once it is decoded."""
+        if not (rows := self._footer.row_group(group).num_rows):
+            return
+        extents = {
+            name: sum((self._extent(group, leaf) for leaf in leaves), _Extent())
+            for name, leaves in self._leaves.items()
+        }
+        whole = sum(extents.values(), _Extent())
+        most = max(1, min(rows, _MOST_ROWS, int(BATCH_BYTES / max(whole.usual, 1))))
+        light, room = [], float(LIMIT_BYTES)
+        for name in sorted(extents, key=lambda name: extents[name].worst(most)):
+            if (room := room - extents[name].worst(most)) >= 0:
+                light.append(name)
+        heavy = [name for name in extents if name not in light]
+        if heavy:
+            extent = sum((extents[name] for name in heavy), _Extent())
+            batches = _gathered(self._batches(self._heavy, group, heavy, _step(extent)), most)
+            batches = self._beside(batches, group, light) if light else batches
+        else:
+            batches = self._batches(self._light, group, light, most)
+        for batch in batches:
+            weight = batch.get_total_buffer_size() / len(batch) + whole.hidden
+            step = math.ceil(len(batch) / max(1, math.ceil(weight * len(batch) / _CUT_BYTES)))
+            for start in range(0, len(batch), step):
+                part = batch.slice(start, step)
+                yield part, int(weight * len(part))
+
+    def _batches(self, parquet: pq.ParquetFile, group: int, names: list[str], rows: int) -> Any:
+        """By the leaves' numbers, since the name `a.b` would also pick the field b of a struct a."""
+        leaves = [leaf for name in names for leaf in self._leaves[name]]
+        return parquet.reader.iter_batches(rows, [group], leaves, use_threads=False)
+
+    def _beside(self, batches: Iterator[pa.RecordBatch], group: int, names: list[str]) -> Any:
+        others = None
+        for batch in batches:
+            others = others or self._batches(self._light, group, names, len(batch))
+            self._light.reader.set_batch_size(len(batch))
+            more = next(others, None)
+            if more is None or len(more) != len(batch):
+                raise pa.ArrowInvalid("its columns differ in their number of rows")
+            yield pa.RecordBatch.from_arrays(
+                [*batch.columns, *more.columns], [*batch.schema.names, *more.schema.names]
+            )
+
+    def _extent(self, group: int, leaf: int) -> _Extent:
+        rows = self._footer.row_group(group).num_rows
+        chunk, column = self._footer.row_group(group).column(leaf), self._footer.schema.column(leaf)
+        is_bytes = chunk.physical_type == "BYTE_ARRAY"
+        size = chunk.num_values * max(_WIDTHS.get(chunk.physical_type, 8), column.length or 0)
+        size += chunk.total_uncompressed_size * (is_bytes and leaf not in self.coded)
+        widest = 0
+        if is_bytes and "DELTA_BYTE_ARRAY" in chunk.encodings:
+            # Each value may repeat the one before, and no page says how long the longest is.
+            widest = min(chunk.total_uncompressed_size, LIMIT_BYTES // _FEW_ROWS)
+        elif is_bytes and _REPEATING.intersection(chunk.encodings):
+            widest = chunk.total_uncompressed_size
+            steps = min(rows, chunk.num_values * widest // LIMIT_BYTES)
+            if steps > max(_FEW_STEPS, _dictionary_bytes(chunk) / _STEP_COST_BYTES):
+                widest = self._widest_in_dictionary(group, leaf)
+        if leaf in self.coded:
+            return _Extent(size / rows, hidden=widest * chunk.num_values / rows)
+        uneven = size if is_bytes or column.max_repetition_level else 0
+        return _Extent(size / rows, uneven, widest * chunk.num_values / rows)
+
+    def _widest_in_dictionary(self, group: int, leaf: int) -> int:
+        """Read as a dictionary array, the first value brings the whole dictionary with it."""
+        parquet = open_source(self._source, self._footer, read_dictionary=[leaf])
+        for count, batch in enumerate(parquet.reader.iter_batches(1, [group], [leaf], use_threads=False)):
+            values = batch.column(0)
+            while pa.types.is_nested(values.type) or isinstance(values, pa.ExtensionArray):
+                values = _first_child(values)
+            if not pa.types.is_dictionary(values.type):  # A decimal, or the like.
+                return 0
+            if len(values.dictionary):
+                return int(pc.max(pc.binary_length(values.dictionary)).as_py())
+            parquet.reader.set_batch_size(min(count + 1, _FEW_ROWS))
+        return 0
+
+
+def _step(extent: _Extent) -> int:
+    rows = min(BATCH_BYTES / max(extent.usual, 1), LIMIT_BYTES / max(extent.repeated, 1))
+    return max(1, int(min(rows, _FEW_ROWS if extent.uneven > LIMIT_BYTES else _MOST_ROWS)))
+
+
+def _gathered(steps: Iterator[pa.RecordBatch], most: int) -> Iterator[pa.RecordBatch]:
+    held: list[pa.RecordBatch] = []
+    size = rows = 0
+    for step in steps:
+        held.append(step)
+        rows += step.num_rows
+        size += step.get_total_buffer_size()
+        if size >= BATCH_BYTES or rows >= most:
+            yield _joined(held)
+            size = rows = 0
+    if held:
+        yield _joined(held)
+
+
+def _joined(held: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Empties the list, so that the parts are freed before the whole is used."""
+    names = held[0].schema.names
+    whole = held[0] if len(held) == 1 else pa.concat_batches([batch.select(names) for batch in held])
+    held.clear()
+    return whole
+
+
+def _dictionary_bytes(chunk: pq.ColumnChunkMetaData) -> float:
+    """An estimate, from the compressed size."""
+    packed = chunk.data_page_offset - (chunk.dictionary_page_offset or chunk.data_page_offset)
+    return float(chunk.total_uncompressed_size * packed / max(chunk.total_compressed_size, 1))
+
+
+def _leaf_types(kind: pa.DataType) -> Iterator[pa.DataType]:
+    """In the order of the file's own columns."""
+    kind = getattr(kind, "storage_type", kind)
+    if not kind.num_fields:
+        yield kind
+    for index in range(kind.num_fields):
+        yield from _leaf_types(kind.field(index).type)
+
+
+def _first_child(values: pa.Array) -> pa.Array:
+    if isinstance(values, pa.ExtensionArray):
+        return values.storage
+    return values.field(0) if pa.types.is_struct(values.type) else values.values

@@ -1,0 +1,119 @@
+"""The spelling of nested types, and the types that a sample suggests."""
+
+import pyarrow as pa
+import pytest
+
+from shardwell.datasets.declared import guess_arrow, guess_json, types
+
+
+def spelled(schema):
+    for column in schema:
+        again = types.parse_column(column.name, types.spell_column(column))
+        assert pa.schema([again]).equals(pa.schema([column]), check_metadata=True)
+    return {column.name: types.spell_column(column) for column in schema}
+
+
+@pytest.mark.parametrize(
+    ("given", "canonical", "new"),
+    [
+        (" List [ Int 32 ] ? ", "list<int32>?", False),
+        ("list<string?>", "list<string>", False),
+        ("list<json>", "list<json>", True),
+        ("STRUCT< Role :str,content:text ?, >", "struct<Role: string, content: text?>", True),
+        ("map<string,list<struct<a: int>>>?", "map<string, list<struct<a: int64>>>?", True),
+        ('struct<page title: bool, "a:b": bool>', "struct<`page title`: bool, `a:b`: bool>", True),
+        ("struct<`a``>`: binary>", "struct<`a``>`: binary>", True),
+    ],
+)
+def test_spellings(given, canonical, new):
+    schema = pa.schema([types.parse_column("v", given)])
+    assert (spelled(schema), types.needs_format_2(schema)) == ({"v": canonical}, new)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("struct<>", "Expected a field"),
+        ("struct<a string>", "colon after the field a string"),
+        ("struct<a: strnig>", "Expected a type at 'strnig>'"),
+        ("struct<a: int, a: int>", "a is given twice"),
+        ("list<struct<a: int>", "Expected > at the end"),
+        ("map<float32, int>", "keys are strings or whole numbers"),
+        ("map<string>", "the type of the values"),
+        ("list<int>>", "Expected the end"),
+        ("list<" * 5000, "nested over 8 deep"),
+    ],
+    ids=range(9),
+)
+def test_mistakes_are_named(given, message):
+    assert types.parse_column("v", given) is None
+    assert message in types.fault(given)
+
+
+def test_all_optional():
+    schema = pa.schema([types.parse_column("v", "map<string, list<struct<a: json>>>")])
+    assert spelled(types.all_optional(schema)) == {"v": "map<string, list<struct<a: json?>>>?"}
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([[{"role": "a", "text": "x" * 200}, {"role": "b"}]], "list<struct<role: string, text: text?>>"),
+        ([{"a": 1}, {"a": "x"}, None], "struct<a: json>?"),
+        ([[[0, 4, "Gene"]]], "json"),
+        ([[1, True]], "json"),
+        ([[0.5, 2**60 + 1]], "json"),
+        ([[1, 2.5, None]], "list<float64>"),
+        ([{f"word{n}": n} for n in range(40)], "map<string, int64>"),
+        ([{"2023": 1.5}], "map<string, float64>"),
+        ([{}], "json"),
+        ([1, "a"], "string"),
+        (["007", "12"], "string"),
+        ([[[[[[[[[[1]]]]]]]]]], "json"),
+    ],
+)
+def test_json_values_keep_their_types(values, expected):
+    schema, doubts = guess_json.of_rows([{"v": value} for value in values])
+    assert (spelled(schema), doubts) == ({"v": expected}, [])
+
+
+def test_what_the_sample_never_shows_is_a_string_and_a_doubt():
+    schema, (doubt,) = guess_json.of_rows([{"a": None, "b": [], "c": {"d": None}}])
+    assert spelled(schema) == {"a": "string?", "b": "list<string>", "c": "struct<d: string?>"}
+    assert "a, b[], c.d" in doubt
+
+
+def test_cells():
+    assert guess_json.of_cells(['[{"a": 1}]', "[]"]) == "list<struct<a: int64>>"
+    assert guess_json.of_cells(["[1]", "[citation needed]"]) is None
+
+
+def test_footers_are_united():
+    required = pa.field("id", pa.int32(), False)
+    first = {
+        "note": pa.null(),
+        "never": pa.null(),
+        "n": pa.uint8(),
+        "odd": pa.int8(),
+        "image": pa.struct({"bytes": pa.binary(), "path": pa.null()}),
+        "chat": pa.list_(pa.struct([required])),
+        "m": pa.map_(pa.large_string(), pa.float16()),
+    }
+    second = {
+        "note": pa.dictionary(pa.int8(), pa.string()),
+        "n": pa.int8(),
+        "odd": pa.string(),
+        "chat": pa.large_list(pa.struct([required, required.with_name("late")])),
+    }
+    schema, doubts = guess_arrow.of_schemas([pa.schema(each).append(required) for each in (first, second)])
+    assert spelled(schema) == {
+        "note": "string?",
+        "never": "string?",
+        "n": "int16?",
+        "odd": "string?",
+        "image": "struct<bytes: binary?, path: string?>?",
+        "chat": "list<struct<id: int32, late: int32?>>?",
+        "m": "map<string, float32>?",
+        "id": "int32",
+    }
+    assert ["never, image.path" in doubts[0], "odd is int8 and string" in doubts[1]] == [True, True]
