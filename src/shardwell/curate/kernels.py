@@ -76,6 +76,10 @@ def coalesce(*values: Value) -> Value:
     return pc.coalesce(*values)
 
 
+def words(texts: pa.Array) -> pa.Array:
+    return pa.array([None if text is None else len(text.split()) for text in texts.to_pylist()], pa.int64())
+
+
 def _alike(left: Value, right: Value, *, constant_right: bool = False) -> list[Value]:
     """Both in one type that loses nothing that a user would compare."""
     if left.type == right.type:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from shardwell.curate.syntax import AND, BINDING, NOT, OR, PRODUCT, SIGN, SUM, TEST, Mistake, Node
 from shardwell.curate.tokens import Token, tokenize
@@ -128,13 +128,27 @@ class _Parser:
 
     def _signed(self) -> Node:
         if not (sign := self._take("-", "+")):
-            return self._atom()
+            return self._path()
         node = self.expression(SIGN)
         if sign.kind == "+":
             return node
         if node.kind == "literal" and type(node.value) in (int, float):
             return _node("literal", sign.at, value=-node.value if node.value <= 2**63 else -float(node.value))
         return _node("negate", sign.at, node)
+
+    def _path(self) -> Node:
+        node = self._atom()
+        while node.kind != "literal" and (token := self._take("field", "[")):
+            for key in token.value if token.kind == "field" else [self._key()]:
+                node = _node("item", token.at, node, value=key)
+        return node
+
+    def _key(self) -> str | int:
+        key = self.expression(SIGN)
+        if key.kind != "literal" or type(key.value) not in (str, int):
+            raise Mistake("Write a place in a list as [0] or [-1], and a key as ['name'].", key.at)
+        self.expect("]", "a ]")
+        return cast(str | int, key.value)
 
     def _atom(self) -> Node:
         if token := self._take("literal"):

@@ -32,6 +32,7 @@ BINDING = {
     "column": ATOM,
     "literal": ATOM,
     "call": ATOM,
+    "item": ATOM,
 }
 
 
@@ -43,7 +44,7 @@ class Node:
     """Its offset in the text, for messages."""
     args: tuple[Node, ...] = ()
     value: Any = None
-    """A column's or function's name, a literal, the operators of a comparison, or what follows `is`."""
+    """A column's or function's name, a literal, a key, a comparison's operators, or what follows `is`."""
     depth: int = 1
 
 
@@ -75,6 +76,8 @@ def spell(node: Node) -> str:
             return spell_column(node.value)
         case "call":
             return f"{node.value}({', '.join(map(spell, node.args))})"
+        case "item":
+            return _item(_operand(node.args[0], ATOM), node.value)
         case "and" | "or":
             return f" {node.kind} ".join(sorted({_operand(arg, NOT) for arg in node.args}))
         case "not" if node.args[0].kind in ("between", "in", "is", "like", "ilike"):
@@ -94,6 +97,12 @@ def spell(node: Node) -> str:
 def spell_column(name: str) -> str:
     plain = re.fullmatch(WORD, name) and name.lower() not in KEYWORDS
     return name if plain else "`" + name.replace("`", "``") + "`"
+
+
+def _item(outer: str, key: str | int) -> str:
+    """A dot after a bare name would make it one longer name, which a column may have."""
+    dotted = isinstance(key, str) and key.isidentifier() and re.fullmatch(WORD, key)
+    return f"{outer}.{key}" if dotted and not re.fullmatch(WORD, outer) else f"{outer}[{_literal(key)}]"
 
 
 def _test(node: Node, negation: str) -> str:

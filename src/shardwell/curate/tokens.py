@@ -12,6 +12,7 @@ _TOKEN = re.compile(
     rf"""(?P<space>\s+)
     | (?P<number>(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?![\w.])
     | (?P<word>{WORD})
+    | (?P<field>\.(?:{WORD}|(?:`[^`]*`)+))
     | (?P<quoted>(?:'[^']*')+|(?:"[^"]*")+|(?:`[^`]*`)+)
     | (?P<sign><=|>=|<>|!=|==|[-+*/%<>=(),\[\]])""",
     re.VERBOSE,
@@ -32,7 +33,7 @@ _ADVICE = {
 
 class Token(NamedTuple):
     kind: str
-    """A keyword or sign itself, or else "literal", "name" or "end"."""
+    """A keyword or sign itself, or else "literal", "name", "field" or "end"."""
     at: int
     value: Any = None
 
@@ -57,6 +58,9 @@ def _token(group: str | None, text: str, at: int) -> Token:
     if group == "quoted":
         quote = text[0]
         return Token("name" if quote == "`" else "literal", at, text[1:-1].replace(quote * 2, quote))
+    if group == "field":
+        quoted = text[1] == "`"
+        return Token("field", at, [text[2:-1].replace("``", "`")] if quoted else text[1:].split("."))
     if group == "sign":
         return Token(_SAME.get(text, text), at)
     word = "null" if text == "None" else text.lower()
