@@ -1,5 +1,4 @@
 import errno
-import fcntl
 import json
 import os
 import shutil
@@ -21,6 +20,7 @@ from shardwell.reading.copies import write_jsonl
 from shardwell.reading.export import export_revision
 from shardwell.reading.refs import find_commit
 from shardwell.store.shelf import Shelf
+from shardwell.transfer.claim import claim
 from tests.support.criteo import write_criteo_mirror
 from tests.support.declarations import REVIEWS, sync, write
 from tests.support.dolma import write_dolma_mirror
@@ -207,11 +207,10 @@ def test_a_place_that_cannot_hold_an_export_is_refused(revision, store, tmp_path
 
 def test_two_exports_cannot_share_a_folder(revision, out):
     out.mkdir(parents=True)
-    descriptor = os.open(out, os.O_RDONLY)
-    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    held = claim(out / ".shardwell-claim")
     with pytest.raises(UsageError, match="Another export"):
         export(revision.ref, out)
-    os.close(descriptor)
+    held.release()
 
 
 @pytest.mark.parametrize("format", ["parquet", "jsonl"])

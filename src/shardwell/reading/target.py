@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from shardwell.errors import UsageError
+from shardwell.transfer.claim import claim
 
 RECORD = ".shardwell-export.json"
 """What the folder is an export of, and the size of each file. Only with it is a full folder ours."""
 
 _DRAFT = ".shardwell-draft-"
-_CLUTTER = {"lost+found", ".DS_Store"}
+_CLAIM = ".shardwell-claim"
+_CLUTTER = {"lost+found", ".DS_Store", _CLAIM}
 
 
 def fill(target: Path, identity: str, write: Callable[[Path], None]) -> bool:
@@ -68,16 +69,13 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _alone(target: Path) -> Iterator[None]:
-    descriptor = os.open(target, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network file systems cannot lock a folder.
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UsageError(f"Another export is writing to {target}. Wait for it to end.") from None
+    with ExitStack() as stack:
+        # A finished export may be read-only, and then nobody writes to it.
+        if os.access(target, os.W_OK):
+            if (held := claim(target / _CLAIM)) is None:
+                raise UsageError(f"Another export is writing to {target}. Wait for it to end.")
+            stack.callback(held.release)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def _clear(target: Path, draft: Path) -> None:
