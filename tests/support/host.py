@@ -170,9 +170,12 @@ class Host:
 
 
 @contextmanager
-def serving(root, *, delay=0.0, bytes_per_second=None, port=0):
+def serving(root, *, delay=0.0, bytes_per_second=None, port=0, tls=None):
     with _Server(("127.0.0.1", port), _Handler) as server:
         server.host = Host(root, server.server_port, delay, bytes_per_second)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.host.url = server.host.url.replace("http", "https")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server.host

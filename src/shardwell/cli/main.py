@@ -16,6 +16,7 @@ from shardwell.cli.parser import build_parser
 from shardwell.errors import Cancelled, ShardwellError, UsageError
 from shardwell.model.secrets import redact
 from shardwell.model.text import printable
+from shardwell.tasks.blocks import use_secret_blocks
 
 INTERRUPTED = 130
 
@@ -33,6 +34,7 @@ def main() -> None:
 def run(arguments: Sequence[str]) -> int:
     as_json = "--json" in arguments
     parser = build_parser()
+    use_secret_blocks()
     try:
         args = parser.parse_args(arguments)
         if args.command is None:

@@ -18,6 +18,7 @@ Location = str | os.PathLike[str]
 
 MAX_BYTES = 1 << 28
 """Of one file. The info of a million data files takes a tenth of it."""
+_NEEDED = "dataset_info.json"
 
 
 class Folder:
@@ -44,7 +45,8 @@ class Folder:
     def read(self, name: str) -> bytes | None:
         """None when there is no such file."""
         if self._is_http:
-            return _download(self.below(name).root)
+            # The other files are optional, and a bucket that may not be listed refuses what it lacks.
+            return _download(self.below(name).root, (404, 410) if name == _NEEDED else (403, 404, 410))
         files = Files(self.root)
         size = files.size(name)
         if size is not None and size > MAX_BYTES:
@@ -99,12 +101,14 @@ def _plain(value: Any) -> Any:
     )
 
 
-def _download(url: str) -> bytes | None:
+def _download(url: str, absent: tuple[int, ...]) -> bytes | None:
     import httpx
 
+    from shardwell.transfer.client import new_client
+
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response:
-            if response.status_code in (404, 410):
+        with new_client() as client, client.stream("GET", url, timeout=30) as response:
+            if response.status_code in absent:
                 return None
             if not response.is_success:
                 kind = (

@@ -27,7 +27,8 @@ def absolute(location: str) -> str:
     """A URL as it is, or a path that means the same in any working directory. No slash at the end."""
     if location.startswith("file://"):
         location = unquote(location.removeprefix("file://").removeprefix("localhost"))
-    return location.rstrip("/") if "://" in location else os.path.abspath(os.path.expanduser(location))
+    place = location.rstrip("/") if "://" in location else os.path.abspath(os.path.expanduser(location))
+    return check_spelling(place)
 
 
 def check_spelling(location: str) -> str:

@@ -39,11 +39,6 @@ def request(method: str, url: str, headers: dict[str, str] | None = None) -> Ite
         with _shared_client().stream(method, target, headers=headers, timeout=timeout) as response:
             yield response
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-        if untrusted := re.search(r"CERTIFICATE_VERIFY_FAILED\] (.*?)\.?(?: \(_ssl|$)", str(error)):
-            raise HostDown(
-                f"{error.request.url.host} is not trusted: {untrusted[1]}. If a private CA signs for it or "
-                "for a proxy on the way, set SSL_CERT_FILE to a file that has the CA's certificate."
-            ) from None
         raise Unreachable(str(error) or "the connection timed out") from None
     except httpx.TimeoutException:
         raise (TryAgain if response else Silent)(f"nothing came for {stall:g} s") from None
