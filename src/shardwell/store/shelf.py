@@ -63,7 +63,9 @@ class Shelf:
     config: str
 
     def __str__(self) -> str:
-        return f"{self.name}/{self.config}"
+        # The folder hf+OWNER+REPO holds what the user calls hf:OWNER/REPO.
+        name = re.sub(r"^hf\+([^+]+)\+([^+]+)$", r"hf:\1/\2", self.name)
+        return f"{name}/{self.config}"
 
     @property
     def files(self) -> Files:

@@ -22,8 +22,10 @@ _HTML = re.compile(
 _TITLE = re.compile(rb"<(?:title|message)[^>]*>([^<]{1,120})", re.IGNORECASE)
 
 
-def hash_file(path: Path, site: Site, *, md5: bool = False, report: bool = False) -> hashlib._Hash:
-    digest = hashlib.md5(usedforsecurity=False) if md5 else hashlib.sha256()
+def hash_file(
+    path: Path, site: Site, *, digest: hashlib._Hash | None = None, report: bool = False
+) -> hashlib._Hash:
+    digest = digest or hashlib.sha256()
     with path.open("rb", buffering=0) as file:
         buffer = memoryview(bytearray(min(_CHUNK, os.fstat(file.fileno()).st_size + 4096)))
         while count := file.readinto(buffer):
@@ -61,8 +63,10 @@ def check_pin(pin: Pin | None, path: Path, sha256: str, url: str, site: Site) ->
     length = path.stat().st_size
     if pin.sha256 not in (None, sha256):
         difference = f"its {length} bytes have the sha256 {sha256}, but {pin.sha256} is pinned"
-    elif pin.md5 and (md5 := hash_file(path, site, md5=True).hexdigest()) != pin.md5:
+    elif pin.md5 and (md5 := _hashed("md5", b"", path, site)) != pin.md5:
         difference = f"its md5 is {md5}, but {pin.md5} is pinned"
+    elif pin.git_blob and (blob := _hashed("sha1", b"blob %d\0" % length, path, site)) != pin.git_blob:
+        difference = f"its Git blob id is {blob}, but {pin.git_blob} is pinned"
     elif pin.sha256 is None and pin.size not in (None, length):
         difference = f"it has {length} bytes, but {pin.size} are pinned"
     else:
@@ -71,3 +75,7 @@ def check_pin(pin: Pin | None, path: Path, sha256: str, url: str, site: Site) ->
         f"{url} differs from its pin: {difference}. It was changed or damaged upstream. "
         f"To accept it, give it the hash {sha256} in the file that you pass as --checksums."
     )
+
+
+def _hashed(algorithm: str, prefix: bytes, path: Path, site: Site) -> str:
+    return hash_file(path, site, digest=hashlib.new(algorithm, prefix, usedforsecurity=False)).hexdigest()

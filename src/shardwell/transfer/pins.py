@@ -34,7 +34,7 @@ class Pins:
     """By path: of a URL, without its host."""
 
     def find(self, source: Source, mirror: str | None) -> Pin | None:
-        """The user's pin for a file, or else the built-in one, which says nothing about a mirror."""
+        """The user's pin for a file, or else the built-in one, which may say nothing about a mirror."""
         if self.entries:
             path = source.path or _path_of(mirror or "").rpartition("/")[2]
             for key in (path, *map(_path_of, source.urls)):
@@ -42,7 +42,7 @@ class Pins:
                     return self.entries[key]
             if found := self._by_ending.get(path):
                 return found
-        return source.pin if mirror is None else None
+        return source.pin if mirror is None or (source.pin and source.pin.binds_mirror) else None
 
     def as_text(self) -> str:
         """The same pins, without hosts or secrets, in a form that `parse_pins` reads."""
