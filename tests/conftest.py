@@ -11,9 +11,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # A developer's own store, mirror or Prefect server must never be touched by a test.
-for name in list(os.environ):
-    if name.startswith(("SHARDWELL_", "PREFECT_", "DOLMA_", "HF_TOKEN")) and name != "SHARDWELL_PEERS_PYTHON":
+for name in set(os.environ) - {"SHARDWELL_PEERS_PYTHON"}:
+    if name.startswith(("SHARDWELL_", "PREFECT_", "DOLMA_", "HF_TOKEN", "HF_ENDPOINT")):
         del os.environ[name]
+# Nor the token of `hf auth login`.
+os.environ["HF_TOKEN_PATH"] = os.devnull
 
 # Tests that a script runs in the background ignore Ctrl-C, and would hand that down to their programs.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:

@@ -30,8 +30,10 @@ class HubCommit(Struct, frozen=True, kw_only=True):
     is_default: bool
     splits: dict[str, tuple[str, ...]]
     """Each split's globs."""
-    endings: tuple[str, ...]
-    """A file that they match is read if its name has one of these."""
+    kind: str
+    """Of the files that they match, those of this kind are read."""
+    reader: dict[str, Any] = {}
+    """The keys of the declaration that the card and `--set` settled."""
     declaration: str
     """The format, the columns and what the card says, as a user would declare them."""
     left_out: dict[str, str] = {}
