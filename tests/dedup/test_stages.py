@@ -97,9 +97,9 @@ def test_a_chain_takes_rounds_by_its_logarithm(folder):
 
 
 def test_no_unit_reads_all_shards_or_all_keys(folder):
-    shards = {f"s{at}": [f"{at} {row}" for row in range(2500)] for at in range(27)}
-    bounds = Bounds(records=5000, origins=5000, fan_in=3)
-    keys = folder.keys(shards, value_keys, 1, bounds, 2500)
+    shards = {f"s{at}": [f"{at} {row}" for row in range(16_000)] for at in range(12)}
+    bounds = Bounds(records=16_000, origins=16_000, fan_in=3)
+    keys = folder.keys(shards, value_keys, 1, bounds, 16_000)
     assert find_copies(folder.run, [], keys, bounds)[0] == {}
     assert max(len(unit.needs) for unit in folder.units) == 3
     assert max(folder.reads.values()) == 2 * 3
@@ -127,12 +127,12 @@ def test_keys_do_not_depend_on_batches(folder):
 
 
 def test_any_damaged_byte_of_a_key_file_is_found(folder):
-    file = keep_keyed(folder, "keys", value_keys(pa.array(map(str, range(1100)))))
+    file = keep_keyed(folder, "keys", value_keys(pa.array(map(str, range(9000)))))
     whole = Path(file.path).read_bytes()
-    assert sum(map(len, read_keyed(folder, KeyedFile(file), ALL_KEYS))) == 1100
+    assert sum(map(len, read_keyed(folder, KeyedFile(file), ALL_KEYS))) == 9000
     flipped = [
         whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
-        for at in [*range(100), *range(100, len(whole), 211)]
+        for at in [*range(100), *range(100, len(whole), 2111)]
     ]
     for damaged in [*flipped, bytes(len(whole)), whole[:-1], b""]:
         Path(file.path).write_bytes(damaged)

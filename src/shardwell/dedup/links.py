@@ -58,7 +58,8 @@ def ends_of(table: pa.Table) -> tuple[Numbers, Numbers]:
 
 def leading_back(tables: Iterable[pa.Table]) -> RowLinks:
     """The links that came for the sake of their later row."""
-    found = [np.empty((2, 0), np.int64)]
+    found = [(np.empty(0, np.int64), np.empty(0, np.int64))]
     for rows, others in map(ends_of, tables):
-        found.append(np.stack([rows, others])[:, rows > others])
-    return RowLinks(*np.concatenate(found, axis=1))
+        back = rows > others
+        found.append((rows[back], others[back]))
+    return RowLinks(*map(np.concatenate, zip(*found, strict=True)))

@@ -18,7 +18,8 @@ from shardwell.model.stage import Workspace
 ALL_KEYS = range(2**64)
 
 _MOST_PARTS = 256
-_PART_RECORDS = 512
+_PART_RECORDS = 4096
+"""Smaller parts cost more to decode than they spare in bytes read."""
 _ENTRY_BYTES = 24
 
 
@@ -71,7 +72,7 @@ def keep_keyed(
 
 
 def read_keyed(workspace: Workspace, source: KeyedFile, keys: range) -> Iterator[pa.Table]:
-    """The records with these keys, in two reads."""
+    """The records with these keys, if there are any, in two reads."""
     file = source.file
     _, width = _layout(file.rows, source.keys)
     low, high = max(keys.start, source.keys.start), min(keys.stop, source.keys.stop)
@@ -80,21 +81,24 @@ def read_keyed(workspace: Workspace, source: KeyedFile, keys: range) -> Iterator
     index = np.frombuffer(entries, "<u8").reshape(-1, 3).tolist()
     begin = index[0][0]
     data = memoryview(_read(workspace, file, begin, index[-1][0] + index[-1][1] - begin))
+    parts = []
     for number, (start, size, checksum) in enumerate(index, first):
         part = data[start - begin : start - begin + size]
         if xxh3_64_intdigest(part, number) != checksum:
             workspace.lost(file)
-        if not part:
-            continue
-        table = decode(part)
-        if not low <= source.keys.start + (number << width) <= high - (1 << width):
-            key = table["key"].to_numpy()
-            table = table.filter((key >= np.uint64(low)) & (key <= np.uint64(high - 1)))
-        if "row" in table.column_names:
-            row = table["row"].to_numpy().astype(np.int64) + source.base
-            table = table.set_column(table.column_names.index("row"), "row", pa.array(row))
-        if len(table):
-            yield table
+        if part:
+            parts.append(decode(part))
+    if not parts:
+        return
+    table = pa.concat_tables(parts)
+    if high - low < (last + 1 - first) << width:
+        key = table["key"].to_numpy()
+        table = table.filter((key >= np.uint64(low)) & (key <= np.uint64(high - 1)))
+    if "row" in table.column_names:
+        row = np.add(table["row"].to_numpy(), source.base, dtype=np.int64)
+        table = table.set_column(table.column_names.index("row"), "row", pa.array(row))
+    if len(table):
+        yield table
 
 
 def _read(workspace: Workspace, file: OutputFile, start: int, size: int) -> bytes:
