@@ -64,8 +64,11 @@ def gc(args: argparse.Namespace) -> Output:
     verb = "Would free" if args.dry_run else "Freed"
     counts = f"{plural(len(freed.revisions), 'revision')}, {plural(freed.files, 'file')}"
     lines = [
-        f"{verb} {size(freed.bytes)}: {counts}." if freed.files or freed.bytes else f"{verb} nothing.",
+        f"{verb} {size(freed.bytes)}: {counts}."
+        if freed.files or freed.bytes
+        else f"{verb} {'no file' if freed.uploads else 'nothing'}.",
         *(f"  {ref}" for ref in freed.revisions),
+        *([f"{verb} the parts of {plural(freed.uploads, 'unfinished upload')}."] if freed.uploads else []),
         *(f"Left {name} alone: {reason}" for name, reason in freed.skipped.items()),
     ]
     error = "\n".join(f"Could not collect {name}. {cause}" for name, cause in freed.failed.items())

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,10 +15,14 @@ from shardwell.errors import StoreError, UsageError
 from shardwell.model.commit import Commit
 from shardwell.model.result import Changes
 from shardwell.store import integrity, lease, manifest, receipts
-from shardwell.store.files import Files
-from shardwell.store.gc import find_garbage
+from shardwell.store.files import Files, StoreFull
+from shardwell.store.gc import Garbage, find_garbage
 from shardwell.store.revisions import commit_revision, new_directory, now
 from shardwell.store.shelf import SPARES, WORK, DamagedCommit, Shelf, configs_of, dataset_names
+from shardwell.store.uploads import abort_uploads, unfinished_uploads
+
+_AT_ONCE = 5_000
+_SYNCING = "a sync is running."
 
 
 @dataclass
@@ -29,6 +34,8 @@ class Freed:
     """Why, by dataset."""
     failed: dict[str, str] = field(default_factory=dict)
     """The error, by dataset."""
+    uploads: int = 0
+    """Multipart uploads that killed runs left in a bucket."""
 
 
 def pin(shelf: Shelf, commit: Commit) -> None:
@@ -57,6 +64,7 @@ def roll_back(shelf: Shelf, old: Commit) -> Commit:
             number = latest.number + 1
             draft = replace(
                 old,
+                format=max(old.format, latest.format),
                 number=number,
                 directory=new_directory(number),
                 created=now(),
@@ -74,31 +82,12 @@ def remove(shelf: Shelf) -> int:
     """Delete a config, and the dataset's shared intermediates with its last one. Gives the bytes freed."""
     with suppress(DamagedCommit):  # A damaged config can be removed, but not one of a newer format.
         shelf.latest()
-    with lease.leased(shelf.work) as held_lease:
-        if any(map(lease.is_leased, configs_of(shelf.store, shelf.name))):
-            raise StoreError(f"A sync of {shelf.name} is running. Wait for it, or stop it.")
-        if pinned := shelf.pinned():
-            raise UsageError(
-                f"{shelf}@{pinned[0]} is pinned. Run `shardwell unpin {shelf}@{pinned[0]}` first."
-            )
-        shelf.mark()  # So that a second try takes the folder for ours when the commits are gone.
-        lease.forget_dead(shelf)
-        sizes = {path: size for path, size in shelf.files.sizes().items() if not path.startswith("runs/")}
-        # Receipts and commits go first, the newest commit last, so that a kill leaves nothing half there.
-        shelf.files.delete(path for path in sizes if path.startswith((receipts.FOLDER, f"{SPARES}/")))
-        for path in sorted(path for path in sizes if path.startswith("commits/")):
-            shelf.files.delete([path])
-        shelf.files.delete(path for path in sizes if "/" in path)
-        shelf.files.delete(path for path in sizes if "/" not in path)
-        shelf.files.remove_empty_folders()
-        freed = sum(sizes.values())
-        if last := not _our_configs(shelf.work):
-            garbage = find_garbage(shelf.work, [], keep=1)
-            garbage.delete(held_lease)
-            freed += sum(garbage.files[shelf.work].values()) + free_scratch(shelf)
-    if last:
+    freed = Freed()
+    if not lease.delete_alone(shelf.work, partial(_removal, shelf, freed)):
+        raise StoreError(f"A sync of {shelf.name} is running. Wait for it, or stop it.")
+    if not _our_configs(shelf.work):
         Files(f"{shelf.store}/{shelf.name}").remove_empty_folders()
-    return freed
+    return freed.bytes
 
 
 def collect(store: str, keep: int, *, dry_run: bool) -> Freed:
@@ -118,21 +107,71 @@ def _collect(work: Shelf, keep: int, freed: Freed, *, dry_run: bool) -> None:
         if work.files.names(SCRATCH):  # `plan --sample` keeps its downloads.
             freed.bytes += free_scratch(work, dry_run=dry_run)
         return
-    with nullcontext() if dry_run else lease.leased(work) as held_lease:
-        if any(map(lease.is_leased, configs_of(work.store, work.name))):
-            freed.skipped[work.name] = "a sync is running."
-            return
+    if not dry_run:
+        if not lease.delete_alone(work, partial(_collection, work, keep, freed)):
+            freed.skipped[work.name] = _SYNCING
+    elif lease.is_syncing(work):
+        freed.skipped[work.name] = _SYNCING
+    else:
         garbage = find_garbage(work, _our_configs(work), keep)
-        if held_lease:
-            garbage.delete(held_lease)
-            for shelf in garbage.files:
-                lease.forget_dead(shelf)
-                for folder in ("data", "receipts", "rejects", "revisions"):
-                    Files(shelf.files.url(folder)).remove_empty_folders()
         freed.revisions += garbage.revisions
         freed.files += sum(map(len, garbage.files.values()))
         freed.bytes += sum(sum(sizes.values()) for sizes in garbage.files.values())
-        freed.bytes += free_scratch(work, dry_run=dry_run)
+        freed.bytes += free_scratch(work, dry_run=True)
+        freed.uploads += sum(len(unfinished_uploads(shelf.files)) for shelf in garbage.files)
+
+
+def _collection(work: Shelf, keep: int, freed: Freed) -> Iterator[None]:
+    garbage = find_garbage(work, _our_configs(work), keep)
+    freed.revisions = list(dict.fromkeys([*freed.revisions, *garbage.revisions]))
+    yield from _free(garbage, freed)
+    freed.bytes += free_scratch(work)
+    for shelf in garbage.files:
+        lease.forget_dead(shelf)
+        for folder in ("data", "receipts", "rejects", "revisions"):
+            Files(shelf.files.url(folder)).remove_empty_folders()
+
+
+def _removal(shelf: Shelf, freed: Freed) -> Iterator[None]:
+    if pinned := shelf.pinned():
+        raise UsageError(f"{shelf}@{pinned[0]} is pinned. Run `shardwell unpin {shelf}@{pinned[0]}` first.")
+    with suppress(StoreFull):
+        shelf.mark()  # So that a second try takes the folder for ours when the commits are gone.
+    lease.forget_dead(shelf)
+    sizes = {path: size for path, size in shelf.files.sizes().items() if not path.startswith("runs/")}
+    # Receipts and commits go first, the newest commit last, so that a kill leaves nothing half there.
+    first = [path for path in sizes if path.startswith((receipts.FOLDER, f"{SPARES}/"))]
+    commits = sorted(path for path in sizes if path.startswith("commits/"))
+    rest = sorted(sizes.keys() - {*first, *commits})
+    below, top = [path for path in rest if "/" in path], [path for path in rest if "/" not in path]
+    for paths in (first, *([path] for path in commits), below, top):
+        yield from _delete(shelf, paths, sizes, freed)
+    freed.uploads += abort_uploads(shelf.files)
+    shelf.files.remove_empty_folders()
+    if not _our_configs(shelf.work):
+        yield from _free(find_garbage(shelf.work, [], keep=1), freed)
+        freed.bytes += free_scratch(shelf)
+
+
+def _free(garbage: Garbage, freed: Freed) -> Iterator[None]:
+    for shelf, sizes in garbage.files.items():
+        # First what says that a revision or a shard is there, so that a kill leaves no false promise.
+        claims = {path for path in sizes if path.endswith("/files.json") or path.startswith(receipts.FOLDER)}
+        for paths in (sorted(claims), sorted(sizes.keys() - claims)):
+            yield from _delete(shelf, paths, sizes, freed)
+        yield
+        freed.uploads += abort_uploads(shelf.files)
+
+
+def _delete(shelf: Shelf, paths: list[str], sizes: dict[str, int], freed: Freed) -> Iterator[None]:
+    """The first steps are small, since on a full disk they are taken without a lease."""
+    start, count = 0, 1
+    while batch := paths[start : start + count]:
+        yield
+        shelf.files.delete(batch)
+        freed.files += len(batch)
+        freed.bytes += sum(sizes[path] for path in batch)
+        start, count = start + count, min(8 * count, _AT_ONCE)
 
 
 def _our_configs(work: Shelf) -> list[Shelf]:

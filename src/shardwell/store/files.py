@@ -20,6 +20,7 @@ from typing import Any, BinaryIO, cast
 from shardwell.errors import ShardwellError, StoreError, TransientError, UsageError
 from shardwell.model.secrets import redact
 from shardwell.model.settings import STORAGE_OPTIONS, storage_options
+from shardwell.store import disk
 from shardwell.store.threads import in_threads
 
 TEMPORARY = ".tmp-"
@@ -111,7 +112,7 @@ class Files:
         with self._errors("list", folder):
             if self.is_local:
                 start = len(self.root.rstrip("/")) + 1
-                return {path[start:]: size for path, size in _walk(self.url(folder))}
+                return {path[start:]: size for path, size in disk.walk(self.url(folder))}
             start = len(self.fs._strip_protocol(self.root).rstrip("/")) + 1
             found = self.fs.find(self.url(folder), detail=True)
         # Buckets list the markers of folders too, and an empty folder as itself.
@@ -122,8 +123,8 @@ class Files:
         with self._errors("write", path):
             if self.is_local:
                 with self._beside(path) as temporary:
-                    _write(temporary, data, durable)
-                    _rename(temporary, self.url(path))
+                    disk.write(temporary, data, durable)
+                    disk.rename(temporary, self.url(path))
             else:
                 self.fs.pipe_file(self.url(path), data)
 
@@ -164,8 +165,8 @@ class Files:
                     shutil.move(source, temporary)
                     if durable:
                         # Terabytes of output would push out of the page cache what is still to be read.
-                        _flush(temporary, forget=True)
-                    _rename(temporary, self.url(path))
+                        disk.flush(temporary, forget=True)
+                    disk.rename(temporary, self.url(path))
             else:
                 self.fs.put_file(str(source), self.url(path))
                 source.unlink()
@@ -199,9 +200,9 @@ class Files:
     def _create(self, path: str, data: bytes) -> None:
         if self.is_local:
             with self._beside(path) as temporary:
-                _write(temporary, data, durable=True)
+                disk.write(temporary, data, durable=True)
                 self._link(temporary, path)
-                _flush(temporary.parent)
+                disk.flush(temporary.parent)
             return
         try:
             self.fs.pipe_file(self.url(path), data, mode="create")
@@ -284,40 +285,3 @@ def _filesystem(origin: str, options: str, circumstances: tuple[object, ...]) ->
         raise UsageError(f"{protocol}:// needs a package that is not installed. {hint}") from None
     except ValueError:
         raise UsageError(f"{protocol}:// is no kind of URL that fsspec knows. Check --store.") from None
-
-
-def _walk(folder: str) -> Iterator[tuple[str, int]]:
-    """A link to a folder is neither followed nor given, so that nothing is deleted through it."""
-    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                yield from _walk(entry.path)
-            elif entry.is_file():
-                with suppress(FileNotFoundError):
-                    yield entry.path, entry.stat().st_size
-
-
-def _write(path: Path, data: bytes, durable: bool) -> None:
-    path.write_bytes(data)
-    if durable:
-        _flush(path)
-
-
-def _flush(path: Path, *, forget: bool = False) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-        if forget and hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-    finally:
-        os.close(descriptor)
-
-
-def _rename(source: Path, target: str) -> None:
-    inode = source.stat().st_ino
-    try:
-        os.replace(source, target)
-    except FileNotFoundError:
-        # NFS sends a request again when its answer is lost, and the second finds the source gone.
-        if os.stat(target).st_ino != inode:
-            raise

@@ -9,15 +9,16 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 from msgspec import Struct
 
-from shardwell.errors import ShardwellError
+from shardwell.errors import ShardwellError, StoreError
 from shardwell.model.settings import is_running, this_machine
-from shardwell.store.shelf import Shelf
+from shardwell.store.files import StoreFull
+from shardwell.store.shelf import Shelf, configs_of
 
 LIFETIME = 120.0
 _RENEWAL = 20.0
@@ -49,6 +50,11 @@ class HeldLease:
 
 def is_leased(shelf: Shelf) -> bool:
     return any(lease and lease.is_live() for lease in _leases(shelf).values())
+
+
+def is_syncing(work: Shelf) -> bool:
+    """Whether any config of the dataset is leased."""
+    return any(map(is_leased, configs_of(work.store, work.name)))
 
 
 def forget_dead(shelf: Shelf) -> None:
@@ -91,6 +97,43 @@ def writing(shelf: Shelf) -> Iterator[HeldLease]:
         while is_leased(shelf.work):
             time.sleep(0.2)
         yield held_lease
+
+
+def delete_alone(work: Shelf, deletion: Callable[[], Iterator[None]]) -> bool:
+    """Carry out a deletion, which yields before each of its steps. False when a sync is in the way.
+
+    A disk that has no room for our lease has none for a sync's either. So while it is full, one step is taken
+    after each failed try. Once there is room, the deletion is worked out anew under the lease.
+    """
+    unleased: Iterator[None] | None = None
+    seen: set[tuple[Shelf, int, int]] = set()
+    while True:
+        with ExitStack() as stack:
+            held_lease = None
+            with suppress(StoreFull):
+                held_lease = stack.enter_context(leased(work))
+            if is_syncing(work):
+                return False
+            if held_lease:
+                for _ in deletion():
+                    if held_lease.lapsed():
+                        raise StoreError(
+                            "This run was held up so long that a sync may have begun. Run it again."
+                        )
+                return True
+        # Somebody may have made room, published, and filled the disk again.
+        kept = {
+            (shelf, number, is_pin)
+            for shelf in configs_of(work.store, work.name)
+            for is_pin, numbers in enumerate((shelf.numbers(), shelf.pinned()))
+            for number in numbers
+        }
+        if unleased is None or kept - seen:
+            unleased, seen = deletion(), kept
+        try:
+            next(unleased)
+        except StopIteration:
+            return True
 
 
 def _leases(shelf: Shelf) -> dict[str, Lease | None]:

@@ -1,0 +1,45 @@
+"""What `Files` does on a disk, which may be a network's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def walk(folder: str) -> Iterator[tuple[str, int]]:
+    """A link to a folder is neither followed nor given, so that nothing is deleted through it."""
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from walk(entry.path)
+            elif entry.is_file():
+                with suppress(FileNotFoundError):
+                    yield entry.path, entry.stat().st_size
+
+
+def write(path: Path, data: bytes, durable: bool) -> None:
+    path.write_bytes(data)
+    if durable:
+        flush(path)
+
+
+def flush(path: Path, *, forget: bool = False) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+        if forget and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    finally:
+        os.close(descriptor)
+
+
+def rename(source: Path, target: str) -> None:
+    inode = source.stat().st_ino
+    try:
+        os.replace(source, target)
+    except FileNotFoundError:
+        # NFS sends a request again when its answer is lost, and the second finds the source gone.
+        if os.stat(target).st_ino != inode:
+            raise
