@@ -1,0 +1,47 @@
+"""Megatron's indexed dataset, with one sequence for each document.
+
+A `.bin` is the ids back to back. Its `.idx` is a header, then each sequence's length in tokens, then each
+one's offset in bytes, then the sequence at which each document starts, with one more entry for the end.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+LENGTH, OFFSET = np.dtype("<i4"), np.dtype("<i8")
+
+_HEADER = struct.Struct("<9sQBQQ")
+_CODES = {"uint16": 8, "int32": 4}
+_NARROW_BELOW = 65_500
+_AT_ONCE = 1 << 20
+
+
+def id_type(vocabulary: int) -> str:
+    """Megatron's own choice. It has no unsigned type of 32 bits."""
+    return "uint16" if vocabulary < _NARROW_BELOW else "int32"
+
+
+def offsets_at(documents: Any) -> Any:
+    """Where the offsets begin in an index of so many documents. It takes an array too."""
+    return _HEADER.size + LENGTH.itemsize * documents
+
+
+def write_index(
+    out: BinaryIO, dtype: str, documents: int, lengths: Callable[[], Iterable[NDArray[Any]]]
+) -> None:
+    """`lengths` gives them in pieces, and is called twice, so that no more than a piece is ever in memory."""
+    out.write(_HEADER.pack(b"MMIDIDX\0\0", 1, _CODES[dtype], documents, documents + 1))
+    for piece in lengths():
+        out.write(piece.astype(LENGTH).data)
+    at = 0
+    for piece in lengths():
+        sizes = piece.astype(OFFSET) * np.dtype(dtype).itemsize
+        out.write((at + np.cumsum(sizes) - sizes).astype(OFFSET).data)
+        at += int(sizes.sum())
+    for start in range(0, documents + 1, _AT_ONCE):
+        out.write(np.arange(start, min(start + _AT_ONCE, documents + 1), dtype=OFFSET).data)

@@ -1,0 +1,61 @@
+"""What the `tokenize` step does to a batch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwell.tokens.chat import IGNORED, ChatEncoder
+from shardwell.tokens.counts import token_counts
+from shardwell.tokens.template import Unrenderable
+
+if TYPE_CHECKING:
+    from shardwell.model.batch import Batch
+    from shardwell.tokens.encoder import Encoder, TokenRows
+
+INPUT_IDS = pa.field("input_ids", pa.list_(pa.int32()), False)
+LABELS = pa.field("labels", pa.list_(pa.int32()), False)
+NO_TEXT = "no text"
+
+
+def encode_texts(encoder: Encoder, column: str, end: int, dtype: str, batch: Batch) -> TokenRows:
+    if batch[column].null_count:
+        batch.drop({NO_TEXT: batch[column].is_null()})
+    rows = encoder.documents(batch[column].to_pylist(), end, dtype)
+    batch.count(token_counts(batch.split, rows.lengths))
+    return rows
+
+
+def add_ids(encoder: Encoder, column: str, end: int, batch: Batch) -> None:
+    batch.set(INPUT_IDS, _lists(*encode_texts(encoder, column, end, "int32", batch)))
+
+
+def add_chat(encoder: ChatEncoder, column: pa.Field, batch: Batch) -> None:
+    ids, labels, reasons = [], [], {}
+    for row, value in enumerate(batch[column.name].to_pylist()):
+        try:
+            own_ids, own_labels = encoder.encode(value, column)
+        except Unrenderable as error:
+            reasons[row] = str(error)
+        else:
+            ids.append(own_ids.astype(np.int32))
+            labels.append(own_labels.astype(np.int32))
+    batch.reject(np.isin(np.arange(len(batch)), list(reasons)), list(reasons.values()))
+    lengths = np.fromiter(map(len, ids), np.int64, len(ids))
+    for field, rows in ((INPUT_IDS, ids), (LABELS, labels)):
+        batch.set(field, _lists(np.concatenate([np.empty(0, np.int32), *rows]), lengths))
+    labelled = [int(np.count_nonzero(row != IGNORED)) for row in labels]
+    counts = {"labelled_tokens": sum(labelled), "rows_without_labels": labelled.count(0)}
+    batch.count(token_counts(batch.split, lengths) | counts)
+
+
+def _lists(values: NDArray[Any], lengths: NDArray[np.int64]) -> pa.Array:
+    """From buffers, because `pa.array` would import pandas wherever that is installed."""
+    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    items = pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
+    return pa.Array.from_buffers(
+        INPUT_IDS.type, len(lengths), [None, pa.py_buffer(offsets)], children=[items]
+    )

@@ -1,0 +1,139 @@
+"""A tokenizer's files: where they are found, and what they say of themselves."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from shardwell.errors import DataError, UsageError
+from shardwell.model.text import one_line
+
+if TYPE_CHECKING:
+    from shardwell.model.step import Given
+
+MAIN = "tokenizer.json"
+_CONFIG, _SPECIAL, _MODEL = "tokenizer_config.json", "special_tokens_map.json", "config.json"
+_TEMPLATE = "chat_template.jinja"
+NAMES = (MAIN, _CONFIG, _SPECIAL, _TEMPLATE, _MODEL)
+"""As `transformers` saves them, so that it can load the tokenizer from a revision's folder."""
+
+_HUB_NAME = re.compile(r"(?:hf:)?(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>[\w./-]+))?")
+_LARGEST = 256 << 20
+_DECIDING = ("model", "added_tokens", "normalizer", "piece_normalizer", "pre_tokenizer")
+
+TokenizerFiles = Mapping[str, bytes]
+"""By their names in `NAMES`."""
+
+
+def find_files(tokenizer: str, given: Given) -> TokenizerFiles:
+    """A refresh takes the revision's own. Otherwise a path beside the recipe comes before a Hub name."""
+    if kept := {name: data for name in NAMES if (data := given.kept(name)) is not None}:
+        return kept
+    try:
+        path = given.path(tokenizer)
+    except UsageError:
+        if tokenizer.endswith(".json") or not (name := _HUB_NAME.fullmatch(tokenizer)):
+            raise
+        path = _download(name["repo"], name["revision"])
+    if path.is_dir():
+        if not (path / MAIN).is_file():
+            raise UsageError(
+                f"The tokenizer {tokenizer!r} has no {MAIN}. Load it with AutoTokenizer of `transformers`, "
+                "call save_pretrained(folder), and name that folder."
+            )
+        path /= MAIN
+    # A file of another name is not the one that the files beside it describe.
+    others = [path.with_name(name) for name in NAMES[1:]] if path.name == MAIN else []
+    return {MAIN: _read(path)} | {other.name: _read(other) for other in others if other.is_file()}
+
+
+def parsed(files: TokenizerFiles, name: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(files.get(name, b"{}"), type=dict[str, Any])
+    except ValueError as error:
+        raise UsageError(
+            f"The tokenizer's {name} is not a JSON object ({one_line(str(error), 200)}). Save it again."
+        ) from None
+
+
+def identity(files: TokenizerFiles) -> str:
+    """Equal for two tokenizers that turn text into the same ids, however their files are laid out."""
+    spec = parsed(files, MAIN)
+    deciding = msgspec.json.encode([spec.get(key) for key in _DECIDING], order="sorted")
+    return hashlib.sha256(deciding).hexdigest()[:16]
+
+
+def named_tokens(files: TokenizerFiles) -> dict[str, str]:
+    """`eos_token`, `bos_token` and their like."""
+    found = {}
+    for name in (_SPECIAL, _CONFIG):
+        for key, value in parsed(files, name).items():
+            token = value.get("content") if isinstance(value, dict) else value
+            if key.endswith("_token") and isinstance(token, str):
+                found[key] = token
+    return found
+
+
+def model_end_id(files: TokenizerFiles) -> int | None:
+    """Older repositories, such as GPT-2's, name their end token only in the model's settings."""
+    found = parsed(files, _MODEL).get("eos_token_id")
+    first = found[0] if isinstance(found, list) and found else found
+    return first if type(first) is int and 0 <= first < 1 << 31 else None
+
+
+def chat_template(files: TokenizerFiles) -> str | None:
+    if _TEMPLATE in files:
+        try:
+            # As a file that is read as text: Jinja would keep a carriage return inside a string.
+            return files[_TEMPLATE].decode("utf-8-sig").replace("\r\n", "\n")
+        except UnicodeDecodeError:
+            raise UsageError(f"The tokenizer's {_TEMPLATE} is not UTF-8. Save it as that.") from None
+    found = parsed(files, _CONFIG).get("chat_template")
+    if isinstance(found, list):
+        named = {one.get("name"): one.get("template") for one in found if isinstance(one, dict)}
+        found = named.get("default")
+    return found if isinstance(found, str) else None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > _LARGEST:
+            raise UsageError(f"{path} has over {_LARGEST >> 20} MiB, so it is no tokenizer's file.")
+        return path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _download(repo: str, revision: str | None) -> Path:
+    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+    try:
+        with disable_progress_bars():
+            return Path(snapshot_download(repo, revision=revision, allow_patterns=list(NAMES)))
+    except errors.GatedRepoError:
+        raise UsageError(
+            f"The tokenizer {repo!r} is gated. Accept its terms on the Hub, and set HF_TOKEN."
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise UsageError(f"The tokenizer {repo!r} has no revision {revision!r} on the Hub.") from None
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        raise UsageError(
+            f"There is no tokenizer {repo!r}, beside the recipe or on the Hub. Check its name, and set "
+            "HF_TOKEN if it is private."
+        ) from None
+    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+        raise UsageError(
+            f"The tokenizer {repo!r} is not beside the recipe, and the Hub did not give it: "
+            f"{one_line(str(error.__cause__ or error), 200).rstrip('.')}. Check its name and the connection, "
+            "or name a folder that holds its files."
+        ) from None
+    except Exception as error:  # The Hub's HTTP client has its own classes, and differs between releases.
+        raise DataError(
+            f"Cannot download the tokenizer {repo!r}: {one_line(str(error), 200).rstrip('.')}. Try again."
+        ) from error
