@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from shardwell.info.dataset_info import DatasetInfo
     from shardwell.info.metadata import Metadata, MetadataDict
     from shardwell.info.splits import SplitInfo
+    from shardwell.mixing.mixture import Mixture, mix
     from shardwell.model.result import SyncResult
     from shardwell.reading.revision import Revision
 
@@ -20,12 +21,14 @@ __all__ = [
     "DatasetInfo",
     "Metadata",
     "MetadataDict",
+    "Mixture",
     "Revision",
     "ShardwellError",
     "SplitInfo",
     "SyncFailed",
     "SyncResult",
     "UsageError",
+    "mix",
     "open",
     "sync",
 ]
@@ -34,12 +37,14 @@ _HOMES = {
     "DatasetInfo": "info.dataset_info",
     "Metadata": "info.metadata",
     "MetadataDict": "info.metadata",
+    "Mixture": "mixing.mixture",
     "Revision": "reading.revision",
     "ShardwellError": "errors",
     "SplitInfo": "info.splits",
     "SyncFailed": "errors",
     "SyncResult": "model.result",
     "UsageError": "errors",
+    "mix": "mixing.mixture",
     "open": "api",
     "sync": "api",
 }

@@ -24,6 +24,7 @@ from shardwell.model.settings import absolute
 from shardwell.reading.copies import link_or_copy, write_jsonl
 from shardwell.reading.revision import Revision
 from shardwell.reading.target import fill, whole_file
+from shardwell.reading.token_rows import join_parts
 from shardwell.store.shelf import Shelf
 
 _LAYOUTS = {"mindrecord": "shardwell.datasets.criteo.export:export_criteo"}
@@ -43,9 +44,10 @@ class Export:
 def export_revision(shelf: Shelf, commit: Commit, directory: str, file_format: str | None = None) -> Export:
     file_format = file_format or commit.file_format
     if commit.file_format != "parquet" and file_format != commit.file_format:
+        how = 'format = "parquet"' if commit.file_format == "megatron" else "--set format=parquet"
         raise UsageError(
             f"{shelf}@{commit.number} holds {commit.file_format}, which is exported only as it is. Leave out "
-            "--format, or sync it with --set format=parquet and export that."
+            f"--format, or sync it with {how} and export that."
         )
     target = _target(directory, shelf)
     identity = f"{shelf}\n{commit.directory}\n{commit.number}\n{file_format}"
@@ -76,6 +78,8 @@ def _write(shelf: Shelf, commit: Commit, file_format: str, folder: Path) -> None
     revision, files = Revision(shelf, commit), shelf.data_files(commit)
     if file_format in _LAYOUTS:
         exported = _lay_out(resolve_name(_LAYOUTS[file_format]), shelf, files, folder)
+    elif file_format == "megatron":
+        exported = join_parts(revision, folder)
     else:
         exported = _write_tables(revision, shelf, files, file_format, folder)
     size = sum(file.size for file in exported if file.kind == "data")

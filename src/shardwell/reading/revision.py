@@ -55,8 +55,11 @@ class Revision:
         return pa.ipc.read_schema(pa.py_buffer(self._shelf.document(self._commit, "schema.arrow")))
 
     def files(self, split: str | None = None) -> list[str]:
-        """The data files of one split, or of all, in listing order."""
-        return [self._shelf.files.url(file.path) for file in self._data_files(split)]
+        """The data files of one split, or of all, in listing order. A Megatron part has two."""
+        urls = [self._shelf.files.url(file.path) for file in self._data_files(split)]
+        if self._commit.file_format == "megatron":
+            return [one for url in urls for one in (url, f"{url.removesuffix('.bin')}.idx")]
+        return urls
 
     def to_arrow(self, split: str | None = None) -> pyarrow.dataset.Dataset:
         import pyarrow.dataset
@@ -119,6 +122,11 @@ class Revision:
         return chosen
 
     def _require_parquet(self) -> None:
+        if self._commit.file_format == "megatron":
+            raise UsageError(
+                f"{self.ref} holds Megatron's token files, not Parquet. Train on it with shardwell.mix, or "
+                'give its `tokenize` step format = "parquet".'
+            )
         if self._commit.file_format != "parquet":
             raise UsageError(
                 f"{self.ref} holds MindRecord, not Parquet. Open its first file with MindSpore's "

@@ -1,0 +1,1 @@
+"""Mixtures: tokenised revisions as one endless sequence of samples, each computed from its number."""

@@ -1,0 +1,90 @@
+"""One rank's slice of each training step."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwell.errors import UsageError
+from shardwell.reading.order import whole_number
+
+Samples = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class RankSlice:
+    read: Callable[[int, int], Samples] = field(repr=False)
+    batch_size: int
+    rank: int
+    world_size: int
+
+    def __post_init__(self) -> None:
+        for name, least in {"batch_size": 1, "rank": 0, "world_size": 1}.items():
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+        if self.rank >= self.world_size:
+            raise UsageError(f"Ranks count from 0: with world_size={self.world_size}, none is {self.rank}.")
+        if self.batch_size % self.world_size:
+            raise UsageError(
+                f"The batch size {self.batch_size} is that of all ranks together, and "
+                f"world_size={self.world_size} does not divide it. Choose a multiple of {self.world_size}."
+            )
+
+    def samples(self, step: int) -> range:
+        count = self.batch_size // self.world_size
+        first = step * self.batch_size + self.rank * count
+        return range(first, first + count)
+
+    def __call__(self, step: int) -> Samples:
+        samples = self.samples(step)
+        return self.read(samples.start, len(samples))
+
+
+@dataclass(frozen=True)
+class StepSequence(Sequence[Samples]):
+    """From `start` to `stop`. It has no position, so a loader's workers may each take any step."""
+
+    rank_slice: RankSlice
+    steps: range
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @overload
+    def __getitem__(self, index: int) -> Samples: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> StepSequence: ...
+
+    def __getitem__(self, index: int | slice) -> Samples | StepSequence:
+        if isinstance(index, slice):
+            return StepSequence(self.rank_slice, self.steps[index])
+        return self.rank_slice(self.steps[operator.index(index)])
+
+    def __iter__(self) -> Iterator[Samples]:
+        return map(self.rank_slice, self.steps)
+
+
+class EndlessSteps(Iterator[Samples]):
+    """From `start` on. An index counts from `start` too, however far the iteration has come."""
+
+    def __init__(self, rank_slice: RankSlice, start: int) -> None:
+        self._slice, self._start, self._next = rank_slice, start, start
+
+    def __next__(self) -> Samples:
+        batch = self._slice(self._next)
+        self._next += 1
+        return batch
+
+    def __getitem__(self, index: int) -> Samples:
+        return self._slice(self._start + whole_number("A step's index", index, 0))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        raise TypeError("These batches never end. Give `stop` to `batches`, and they have a length.")

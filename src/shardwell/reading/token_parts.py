@@ -1,0 +1,181 @@
+"""The Megatron files of one split, read by byte ranges from a disk or a bucket."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import accumulate, groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from shardwell.errors import ShardwellError, StoreError
+from shardwell.formats import megatron
+from shardwell.model.commit import Commit, DataFile
+from shardwell.model.step import ORIGIN
+from shardwell.reading.revision import Revision
+from shardwell.reading.row_groups import RowGroups, damaged
+from shardwell.store.files import storage_error
+from shardwell.tokens.encoder import load
+from shardwell.tokens.files import MAIN
+from shardwell.tokens.sink import IDS, INDEX, ORIGINS, ORIGINS_SCHEMA
+
+Numbers = NDArray[np.int64]
+_Range = tuple[int, int, int]
+"""A part's number, and two places in one of its files."""
+
+_GAP = 32 << 10
+"""Ranges that are closer than this are asked for as one."""
+_MOST_MAPPED = 256
+
+
+def token_facts(commit: Commit) -> dict[str, Any]:
+    """What the `tokenize` step, which is the last, recorded of its tokenizer."""
+    return commit.steps[-1].values
+
+
+class TokenParts:
+    """It keeps no file open, so it survives a fork, and any number of sources fit one process."""
+
+    def __init__(self, revision: Revision, split: str | None) -> None:
+        self.revision = revision
+        self.files = revision._data_files(split)
+        self.dtype = np.dtype(token_facts(revision._commit)["dtype"])
+        self.rows = np.array([file.rows for file in self.files], np.int64)
+        self.tokens = np.array([file.size for file in self.files], np.int64) // self.dtype.itemsize
+        self._shelf = revision._shelf
+        self._mapped: dict[int, memoryview] = {}
+
+    def starts(self, parts: Numbers, first: Numbers, counts: Numbers) -> Numbers:
+        """In tokens, where each of `counts` documents from `first` begins. A part's end counts as one."""
+        size = megatron.OFFSET.itemsize
+        at = megatron.offsets_at(self.rows[parts]) + size * first
+        data = self._read(INDEX, _ranges(parts, at, at + size * counts))
+        found = np.frombuffer(data, megatron.OFFSET) // self.dtype.itemsize
+        at_end = first + counts > self.rows[parts]
+        found[np.cumsum(counts)[at_end] - 1] = self.tokens[parts[at_end]]
+        # Each document has its end token, so offsets rise, and only the first is zero.
+        owner = np.repeat(parts, counts)
+        row = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(len(found))
+        wrong = (found < row) | (found > self.tokens[owner]) | ((row == 0) & (found != 0))
+        wrong[1:] |= (np.diff(owner) == 0) & (np.diff(row) > 0) & (np.diff(found) <= 0)
+        if wrong.any():
+            raise damaged(self._shelf, self.file(int(owner[wrong][0]), INDEX), "its offsets do not rise")
+        return found
+
+    def ids(self, parts: Numbers, starts: Numbers, stops: Numbers) -> NDArray[Any]:
+        """These stretches of tokens, end to end."""
+        size = self.dtype.itemsize
+        return np.frombuffer(self._read(IDS, _ranges(parts, starts * size, stops * size)), self.dtype)
+
+    def documents(self, part: int, first: int, count: int) -> list[NDArray[Any]]:
+        one = np.array([part])
+        edges = self.starts(one, np.array([first]), np.array([count + 1]))
+        return np.split(self.ids(one, edges[:1], edges[-1:]), edges[1:-1] - edges[0])
+
+    def origins(self, part: int) -> Iterator[pa.RecordBatch]:
+        groups = self._origin_groups(part)
+        return (groups.read(index, ORIGINS_SCHEMA) for index in range(len(groups.rows)))
+
+    def origins_at(self, part: int, rows: Sequence[int]) -> list[str]:
+        """The rows must rise."""
+        groups, found = self._origin_groups(part), []
+        ends = list(accumulate(groups.rows))
+        for index, own in groupby(rows, partial(bisect_right, ends)):
+            column = groups.read(index, ORIGINS_SCHEMA)[ORIGIN]
+            found += [column[row - ends[index] + len(column)].as_py() for row in own]
+        return found
+
+    def text(self, ids: NDArray[Any]) -> str:
+        return str(self._decoder.decode(ids.astype(np.int64), skip_special_tokens=False))
+
+    def file(self, part: int, end: str) -> DataFile:
+        """One of a part's files, with the size of its `.bin`."""
+        return replace(self.files[part], path=self.files[part].path.removesuffix(IDS) + end)
+
+    @cached_property
+    def _decoder(self) -> Any:
+        return load(self._shelf.document(self.revision._commit, MAIN))
+
+    def _origin_groups(self, part: int) -> RowGroups:
+        return RowGroups(self._shelf, self.file(part, ORIGINS))
+
+    def _read(self, end: str, ranges: Sequence[_Range]) -> bytes:
+        if end == IDS and self._shelf.files.is_local:
+            if len(self._mapped) > _MOST_MAPPED:
+                self._mapped = {}
+            mapped = self._mapped
+            for part in {part for part, _, _ in ranges} - mapped.keys():
+                mapped[part] = self._map(part)
+            return b"".join([mapped[part][start:stop] for part, start, stop in ranges])
+        requests, places = _merged(ranges)
+        answers = [memoryview(data) for data in self._fetch(end, requests)]
+        for (part, start, stop), data in zip(requests, answers, strict=True):
+            if len(data) != stop - start:
+                raise damaged(self._shelf, self.file(part, end), "it is cut short")
+        return b"".join([answers[request][start:stop] for request, start, stop in places])
+
+    def _map(self, part: int) -> memoryview:
+        file = self.files[part]
+        # Arrow's mapping outlives the descriptor, where Python's own holds one for each file.
+        with self._errors(file), pa.memory_map(self._shelf.files.url(file.path)) as source:
+            if source.size() != file.size:
+                raise damaged(self._shelf, file, f"it has {source.size():,} bytes, not {file.size:,}")
+            return memoryview(source.read_buffer())
+
+    def _fetch(self, end: str, requests: Sequence[_Range]) -> Iterator[bytes]:
+        files = self._shelf.files
+        wanted = {part: self.file(part, end) for part in {part for part, _, _ in requests}}
+        urls = {part: files.url(file.path) for part, file in wanted.items()}
+        if files.is_local:
+            for part, start, stop in requests:
+                with self._errors(wanted[part]), open(urls[part], "rb", buffering=0) as source:
+                    yield os.pread(source.fileno(), stop - start, start)
+            return
+        parts, starts, stops = map(list, zip(*requests, strict=True))
+        answers = files.fs.cat_ranges([urls[part] for part in parts], starts, stops, on_error="return")
+        for part, answer in zip(parts, answers, strict=True):
+            with self._errors(wanted[part]):
+                if isinstance(answer, BaseException):
+                    raise answer
+            yield answer
+
+    @contextmanager
+    def _errors(self, file: DataFile) -> Iterator[None]:
+        try:
+            yield
+        except ShardwellError:
+            raise
+        except FileNotFoundError:
+            raise StoreError(
+                f"{self._shelf.files.url(file.path)} of {self.revision.ref} is gone. If `shardwell gc` freed "
+                "that revision, restore it from a copy of the store, and keep it with `shardwell pin`. "
+                f"Otherwise `shardwell refresh {self._shelf}` builds the file again."
+            ) from None
+        except Exception as error:  # Bucket clients raise their own classes, not only OSError.
+            files = self._shelf.files
+            raise storage_error(error, f"read {files.url(file.path)}", remote=not files.is_local) from error
+
+
+def _ranges(parts: Numbers, starts: Numbers, stops: Numbers) -> list[_Range]:
+    return list(zip(parts.tolist(), starts.tolist(), stops.tolist(), strict=True))
+
+
+def _merged(ranges: Sequence[_Range]) -> tuple[list[_Range], list[_Range]]:
+    """Fewer ranges that cover these; and for each of these, its number and place among those."""
+    requests: list[_Range] = []
+    places = list(ranges)
+    for at in sorted(range(len(ranges)), key=ranges.__getitem__):
+        part, start, stop = ranges[at]
+        if requests and requests[-1][0] == part and start <= requests[-1][2] + _GAP:
+            requests[-1] = part, requests[-1][1], max(stop, requests[-1][2])
+        else:
+            requests.append(ranges[at])
+        places[at] = len(requests) - 1, start - requests[-1][1], stop - requests[-1][1]
+    return requests, places

@@ -1,0 +1,93 @@
+"""A Megatron revision as rows to look at, and as one pair of files for each split."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from shardwell.formats import megatron
+from shardwell.model.columns import text_column
+from shardwell.model.commit import DataFile
+from shardwell.model.step import ORIGIN
+from shardwell.reading.revision import Revision
+from shardwell.reading.row_groups import damaged, missing
+from shardwell.reading.target import whole_file
+from shardwell.reading.token_parts import TokenParts, token_facts
+from shardwell.tokens.columns import INPUT_IDS
+from shardwell.tokens.sink import IDS, INDEX, LENGTH_COLUMN, ORIGINS, file_stem, origins_writer
+
+SHOWN = pa.schema([pa.field(ORIGIN, pa.string()), LENGTH_COLUMN, text_column("text"), INPUT_IDS])
+
+_SHOWN_AT_ONCE = 64
+_LENGTHS_AT_ONCE = 1 << 20
+
+
+def document_batches(revision: Revision, split: str | None) -> Iterator[pa.RecordBatch]:
+    """Of the schema `SHOWN`, in listing order. The text is decoded from the ids."""
+    parts = TokenParts(revision, split)
+    for part in range(len(parts.files)):
+        row = 0
+        for group in parts.origins(part):
+            for start in range(0, len(group), _SHOWN_AT_ONCE):
+                origins = group[ORIGIN].slice(start, _SHOWN_AT_ONCE)
+                ids = parts.documents(part, row, len(origins))
+                row += len(origins)
+                texts = [parts.text(one[:-1]) for one in ids]
+                wide = [one.astype(np.int32) for one in ids]
+                yield pa.record_batch([origins, [len(one) for one in ids], texts, wide], SHOWN)
+
+
+def join_parts(revision: Revision, folder: Path) -> list[DataFile]:
+    """Write each split's three files, and the tokenizer's. What a killed export finished stays."""
+    exported = []
+    for split in dict.fromkeys(file.split for file in revision._data_files(None)):
+        parts = TokenParts(revision, split)
+        for end, write in ((IDS, _join_ids), (INDEX, _join_indexes), (ORIGINS, _join_origins)):
+            path = folder / f"{file_stem(split)}{end}"
+            if not path.exists():
+                with whole_file(path) as temporary:
+                    write(parts, temporary)
+            file = DataFile(path.name, "asset", split, 0, path.stat().st_size)
+            exported.append(replace(file, kind="data", rows=int(parts.rows.sum())) if end == IDS else file)
+    for name in token_facts(revision._commit)["files"]:
+        with whole_file(folder / name) as temporary:
+            temporary.write_bytes(revision._shelf.document(revision._commit, name))
+    return exported
+
+
+def _join_ids(parts: TokenParts, path: Path) -> None:
+    shelf = parts.revision._shelf
+    with path.open("wb") as out:
+        for file in parts.files:
+            try:
+                size = sum(map(out.write, shelf.files.chunks(file.path)))
+            except FileNotFoundError:
+                raise missing(shelf, file) from None
+            if size != file.size:
+                raise damaged(shelf, file, f"it has {size:,} bytes, not {file.size:,}")
+
+
+def _join_indexes(parts: TokenParts, path: Path) -> None:
+    with path.open("wb") as out:
+        megatron.write_index(out, parts.dtype.name, int(parts.rows.sum()), partial(_lengths, parts))
+
+
+def _lengths(parts: TokenParts) -> Iterator[NDArray[Any]]:
+    for part, rows in enumerate(parts.rows.tolist()):
+        for first in range(0, rows, _LENGTHS_AT_ONCE):
+            count = min(_LENGTHS_AT_ONCE, rows - first) + 1
+            yield np.diff(parts.starts(np.array([part]), np.array([first]), np.array([count])))
+
+
+def _join_origins(parts: TokenParts, path: Path) -> None:
+    with origins_writer(path) as writer:
+        for part in range(len(parts.files)):
+            for group in parts.origins(part):
+                writer.write_batch(group)
