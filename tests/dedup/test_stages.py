@@ -66,7 +66,7 @@ def test_clusters_are_transitive_and_their_first_row_stays(folder, graph, bounds
     kept, sizes = folder.dropped(shards, label_keys, 2, bounds)
     assert kept == by_search(shards)
     copies = Counter(kept.values())
-    assert sizes["clusters"] == len(copies)
+    assert sizes["count"] == len(copies)
     for step in sizes["sizes"]:
         within = [count for count in copies.values() if step["from"] <= count + 1 <= step["to"]]
         assert (step["clusters"], step["dropped"]) == (len(within), sum(within))

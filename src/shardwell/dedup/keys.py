@@ -60,7 +60,7 @@ class KeySink:
             keys = self._keys_of(taken[self._column])
             numbers = (keys["row"].to_numpy() + block.rows).astype(np.uint32)
             block.keys.append(keys.drop_columns("row").append_column("row", pa.array(numbers)))
-            block.origins.append(taken[ORIGIN])
+            block.origins.append(taken[ORIGIN].cast(pa.string()))
             block.rows += len(taken)
             rows = rows.slice(len(taken))
             if block.rows == self._block_rows:

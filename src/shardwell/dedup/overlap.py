@@ -60,7 +60,7 @@ def build_index(benchmarks: Mapping[str, Iterable[pa.RecordBatch]], size: int) -
                     )
             numbers = (np.cumsum(has_grams) - 1 + base).astype(np.uint32)
             owners[added:] = [numbers[owner] for owner in owners[added:]]
-            origins = batch[ORIGIN].filter(has_grams)
+            origins = batch[ORIGIN].cast(pa.string()).filter(has_grams)
             rows.append(pa.table({"benchmark": pa.repeat(name, len(origins)), ORIGIN: origins}))
             usable[name] += len(origins)
             short[name] += len(batch) - len(origins)

@@ -6,13 +6,13 @@ A corpus that fits one unit takes two tasks, because `match` then clusters too, 
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from shardwell.dedup.clusters import cluster
-from shardwell.dedup.dropping import BlockVerdict, VerdictPart
+from shardwell.dedup.dropping import BlockVerdict
 from shardwell.dedup.keys import RowBlock, number_rows
 from shardwell.dedup.matching import match, match_and_merge
 from shardwell.dedup.parts import KeyedFile
@@ -99,21 +99,19 @@ def _units(
 
 
 def _verdicts(blocks: Sequence[RowBlock], judged: Sequence[Receipt]) -> dict[str, Verdict]:
-    parts = {
-        base: VerdictPart(receipt.outputs[0], *place)
-        for receipt in judged
-        for base, *place in receipt.metadata["parts"]
-    }
+    parts = {base: (each.outputs[0], *place) for each in judged for base, *place in each.metadata["parts"]}
     shards: dict[str, list[BlockVerdict]] = defaultdict(list)
+    seen = Counter[tuple[str, str]]()
     for block in blocks:
-        shards[block.shard].append((block.origins, parts.get(block.base)))
-    return {
-        shard: Verdict(_digest(where), tuple(where))
-        for shard, where in shards.items()
-        if any(part for _, part in where)
-    }
+        split = block.origins.split
+        start = seen[block.shard, split]
+        stop = seen[block.shard, split] = start + block.origins.rows
+        if block.base in parts:
+            shards[block.shard].append(BlockVerdict(split, range(start, stop), *parts[block.base]))
+    return {shard: Verdict(_digest(where), tuple(where)) for shard, where in shards.items()}
 
 
-def _digest(blocks: Sequence[BlockVerdict]) -> str:
-    decided = [(origins.split, part and part.checksum) for origins, part in blocks]
+def _digest(verdicts: Sequence[BlockVerdict]) -> str:
+    """It leaves out where they are stored, which changes with the other shards."""
+    decided = [(each.split, each.rows.start, each.checksum) for each in verdicts]
     return hashlib.sha256(repr(decided).encode()).hexdigest()

@@ -10,6 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+CLUSTERS = "clusters"
+"""The key in the metadata. It lists what each dedup step found, in the recipe's order."""
+
 _LARGEST = 5
 
 
@@ -33,7 +36,7 @@ def add_sizes(described: Sequence[dict[str, Any]]) -> dict[str, Any]:
         dropped[most] += count * (size - 1)
     largest = sorted((one for each in described for one in each["largest"]), key=lambda one: -one["rows"])
     return {
-        "clusters": clusters.total(),
+        "count": clusters.total(),
         "sizes": [
             {"from": most // 2 + 1, "to": most, "clusters": clusters[most], "dropped": dropped[most]}
             for most in sorted(clusters)
