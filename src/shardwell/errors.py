@@ -44,6 +44,10 @@ class StoreError(ShardwellError):
     """The store cannot be read or written, or holds something that it should not."""
 
 
+class StepFailed(ShardwellError):
+    """A recipe's step raised an exception. No budget covers that, so nothing is published."""
+
+
 class WorkerDied(ShardwellError):
     """The work took its worker down with it, again and again."""
 

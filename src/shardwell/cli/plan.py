@@ -22,7 +22,7 @@ def plan(args: argparse.Namespace) -> Output:
     if args.sample is not None and args.sample < 1:
         raise UsageError(f"--sample takes a whole number of at least 1, not {args.sample}.")
     job, site = make_job(args.dataset, options_of(args)), LocalSite()
-    if args.sample and job.dataset.steps:
+    if args.sample and job.dataset.stages:
         raise UsageError(f"--sample does not apply to {job.shelf}: its rows depend on all of its input.")
     planned = make_plan(job, site)
     cost, to_build = estimate(planned), len(planned.to_build)

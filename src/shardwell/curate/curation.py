@@ -1,4 +1,4 @@
-"""A recipe, checked against its dataset and ready to run on batches."""
+"""`--filter`, `--where`, `--dedup` and `--columns`, checked against a dataset and ready to run on batches."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Curation:
     schema: pa.Schema
     """Of the rows that come out."""
     identity: dict[str, Any]
-    """A JSON value that is equal for equal recipes, however they are spelled."""
+    """A JSON value that is equal for equal options, however they are spelled."""
     conditions: Mapping[str, Condition]
     """By their names in the funnel, in the order in which they apply."""
     duplicates: str | None = None
@@ -54,22 +54,36 @@ class Curation:
             ledger.duplicate += keep.false_count
         for name, holds in self.conditions.items():
             before = keep.true_count
-            try:
-                keep = pc.and_(keep, holds(batch).fill_null(False))
-            except pa.ArrowInvalid as error:
-                raise DataError(
-                    f"Cannot compute the rule `{name}`: {error}. Whole numbers must fit 64 bits; "
-                    "divide one by 1 to compute with floats."
-                ) from None
+            keep = pc.and_(keep, truth_of(name, holds, batch))
             if dropped := before - keep.true_count:
                 ledger.dropped[name] += dropped
         chosen = batch.select(self.schema.names)
         return chosen.filter(keep) if keep.false_count else chosen
 
 
+def truth_of(name: str, holds: Condition, batch: pa.RecordBatch) -> pa.Array:
+    """A row for which a rule is null fails it."""
+    try:
+        return holds(batch).fill_null(False)
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"Cannot compute the rule `{name}`: {error}. Whole numbers must fit 64 bits; "
+            "divide one by 1 to compute with floats."
+        ) from None
+
+
+def parts_of(text: str, schema: pa.Schema, option: str) -> dict[str, Condition]:
+    """The rules that an expression joins with `and`, by their names."""
+    tree = parse(text, option)
+    try:
+        return {_shortened(spell(part)): condition(part, schema) for part in conjuncts(tree)}
+    except Mistake as mistake:
+        raise mistake.explain(text, option) from None
+
+
 def compile_curation(dataset: Dataset, definition: Definition) -> Curation:
-    """Raises `UsageError` for a recipe that cannot apply. It needs no data to tell."""
-    if dataset.steps and (
+    """Raises `UsageError` for options that cannot apply. It needs no data to tell."""
+    if dataset.stages and (
         definition.filters or definition.where is not None or definition.dedup or definition.columns
     ):
         raise UsageError(
@@ -93,7 +107,7 @@ def compile_curation(dataset: Dataset, definition: Definition) -> Curation:
     return Curation(
         schema=projection(dataset.schema, columns, "--columns") if columns else dataset.schema,
         identity={key: value for key, value in identity.items() if value},
-        conditions={_rule_name(label, text): holds for text, (label, holds) in rules.items()},
+        conditions={f"{label}: {_shortened(text)}": holds for text, (label, holds) in rules.items()},
         duplicates=dedup.column if dedup else None,
         warnings=(dedup.warning,) if dedup and dedup.warning else (),
     )
@@ -129,9 +143,9 @@ def _filter(dataset: Dataset, name: str) -> Filter:
     return dataset.filters[name]
 
 
-def _rule_name(label: str, text: str) -> str:
+def _shortened(text: str) -> str:
     shown = one_line(text, _NAME_WIDTH)
-    return f"{label}: {text}" if shown == text else f"{label}: {shown} #{short_hash(text)}"
+    return text if shown == text else f"{shown} #{short_hash(text)}"
 
 
 def _duplicate_marks(marks: pa.Array) -> pa.Array:

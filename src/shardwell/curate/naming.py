@@ -1,4 +1,4 @@
-"""The name of the config that a recipe gives. Stores hold these names, so they must never change."""
+"""The name of the config that the options give. Stores hold these names, so they must never change."""
 
 from __future__ import annotations
 

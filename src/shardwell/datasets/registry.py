@@ -83,7 +83,7 @@ def _checked(found: object, name: str, target: str) -> Dataset:
         raise UsageError(f"{where} must name a Dataset, or a function that returns one.")
     if found.name != name:
         raise UsageError(f"{where} gives the dataset {found.name!r}. Give both the same name.")
-    if not (found.read or found.steps):
+    if not (found.read or found.stages):
         raise UsageError(f"{where} gives a Dataset that has no `read`. Add one.")
     return found
 

@@ -15,7 +15,7 @@ from shardwell.engine.holdings import ids, overlay
 from shardwell.engine.job import Job, digest
 from shardwell.engine.plan import Plan
 from shardwell.errors import DataError, SyncFailed
-from shardwell.model.ledger import OWN_KEYS, UNDECLARED, WARNINGS
+from shardwell.model.ledger import OWN_KEYS, UNDECLARED, WARNINGS, merge_metadata
 from shardwell.model.options import allowance
 from shardwell.model.receipt import Rows
 from shardwell.model.result import Changes, Failure, SyncResult
@@ -64,7 +64,7 @@ def shard_receipts(plan: Plan, built: pa.Table, failures: tuple[Failure, ...]) -
     stale = ids([failure.shard for failure in failures if failure.stale])
     if len(stale):
         known = overlay(known, published.filter(pc.is_in(published["shard"], stale)))
-    before = [] if plan.job.dataset.steps else published["shard"].to_pylist()
+    before = [] if plan.job.dataset.stages else published["shard"].to_pylist()
     wanted = {*plan.selected, *before} - {failure.shard for failure in failures if not failure.stale}
     if plan.job.options.prune:
         wanted.difference_update(plan.unlisted)
@@ -153,23 +153,6 @@ def check_drift(plan: Plan, draft: Draft, dataset_info: bytes) -> tuple[str, ...
             SyncResult(rows=draft.rows, drift=tuple(findings)),
         )
     return tuple(findings)
-
-
-def merge_metadata(parts: list[dict[str, Any]]) -> dict[str, Any]:
-    """Numbers add up, lists join, mappings merge in the same way, and of anything else the last stays."""
-    merged: dict[str, Any] = {}
-    for part in parts:
-        for key, value in part.items():
-            old = merged.get(key)
-            if isinstance(old, dict) and isinstance(value, dict):
-                merged[key] = merge_metadata([old, value])
-            elif isinstance(old, list) and isinstance(value, list):
-                old.extend(value)
-            elif type(old) in (int, float) and type(value) in (int, float):
-                merged[key] = old + value
-            else:
-                merged[key] = value
-    return merged
 
 
 def _check_accounts(table: pa.Table) -> None:

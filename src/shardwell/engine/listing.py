@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from shardwell.engine.job import Job
+from shardwell.engine.mirrors import secrets_of
 from shardwell.errors import DataError, MissingFile, UsageError
 from shardwell.formats.listing import parse_listing
 from shardwell.model.commit import Selection
@@ -19,7 +20,7 @@ from shardwell.transfer.upstream import UpstreamHosts
 
 
 def hosts_of(job: Job, site: Site) -> UpstreamHosts:
-    access, pins = HostAccess(site, job.options.max_connections), Pins()
+    access, pins = HostAccess(site, job.options.max_connections, secrets_of(job)), Pins()
     if job.options.checksums:
         try:
             url, data = UpstreamHosts(access=access).read(Source("", (job.options.checksums,)))

@@ -69,14 +69,14 @@ def make_plan(job: Job, site: Site) -> Plan:
     hosts, state = hosts_of(job, site), job.shelf.state()
     held, base = _holdings(job), _base_receipts(job)
     listed, offline = _listing(job, hosts, base)
-    published = [] if job.dataset.steps else held.published["shard"].to_pylist()
+    published = [] if job.dataset.stages else held.published["shard"].to_pylist()
     unlisted = [] if offline else [shard for shard in published if shard not in listed]
     selected = _selected(job, listed, published)
 
     stored = manifest.files(
         pa.concat_tables([held.published, held.known]) if held.pending else held.published
     )
-    if job.dataset.steps:
+    if job.dataset.stages:
         # Steps look after their own intermediates, and need a shard's only when they run again.
         stored = pa.concat_tables(
             [manifest.outputs(held.published, *integrity.PUBLISHED), manifest.files(held.known)]
@@ -123,7 +123,7 @@ def make_plan(job: Job, site: Site) -> Plan:
 
 def _holdings(job: Job) -> StoredReceipts:
     held = load_receipts(job.shard_shelf, job.shard_fingerprint)
-    if not job.dataset.steps:
+    if not job.dataset.stages:
         return held
     latest, published = newest_manifest(job.shelf)
     return replace(held, latest=latest, published=published, pending=())
@@ -131,7 +131,7 @@ def _holdings(job: Job) -> StoredReceipts:
 
 def _base_receipts(job: Job) -> pa.Table:
     base = replace(job.shelf, config=job.definition.base)
-    if base == job.shelf or job.dataset.steps:
+    if base == job.shelf or job.dataset.stages:
         return manifest.load(base, None)
     return load_receipts(base, job.base_fingerprint).known
 
@@ -153,7 +153,7 @@ def _listing(job: Job, hosts: UpstreamHosts, base: pa.Table) -> tuple[dict[str, 
 
 def _selected(job: Job, listed: dict[str, Shard], published: list[str]) -> list[str]:
     selections = job.selections
-    if job.dataset.steps and (latest := job.shelf.latest()):
+    if job.dataset.stages and (latest := job.shelf.latest()):
         # Steps make their revision from the selected shards alone, and a selection only adds.
         selections += job.shelf.tracking(latest).selections
     selected = select(listed, selections)

@@ -9,6 +9,7 @@ import msgspec
 
 from shardwell.engine.gate import Draft, check_drift
 from shardwell.engine.job import digest
+from shardwell.engine.mirrors import format_for
 from shardwell.engine.plan import Plan
 from shardwell.engine.request import tracking_of
 from shardwell.errors import ShardwellError
@@ -29,22 +30,23 @@ def publish(
     number = plan.held.latest.number + 1 if plan.held.latest else 1
     outputs = manifest.outputs(table, "data", "asset")
     files = list(map(DataFile, *(outputs[name].to_pylist() for name in DataFile.__struct_fields__)))
+    tracking = record(plan, number)
     commit = Commit(
-        format=job.dataset.store_format,
+        format=max(job.dataset.store_format, format_for(tracking)),
         number=number,
         directory=new_directory(number),
         created=now(),
         fingerprint=job.fingerprint,
         about=digest(job.dataset.about),
         file_format=job.dataset.file_format,
-        shards=len(plan.selected) if job.dataset.steps else table.num_rows,
+        shards=len(plan.selected) if job.dataset.stages else table.num_rows,
         size=sum(file.size for file in files if file.kind == "data"),
         rows=draft.rows,
         dropped=draft.dropped,
         changes=draft.changes,
         failures=failures[:_MOST_FAILURES],
         metadata=draft.metadata,
-        tracking=record(plan, number),
+        tracking=tracking,
     )
     documents = describe(
         dataset=job.dataset,
@@ -67,7 +69,7 @@ def publish(
         shards = table["shard"].to_pylist()
         # The revision stands whatever happens now, and `gc` removes any receipt that is left.
         with suppress(ShardwellError):
-            receipts.discard(job.shelf, shards if job.dataset.steps else absorbed.intersection(shards))
+            receipts.discard(job.shelf, shards if job.dataset.stages else absorbed.intersection(shards))
     return published, drift
 
 

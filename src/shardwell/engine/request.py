@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -11,11 +10,12 @@ import msgspec
 from shardwell.curate.naming import derived_name
 from shardwell.datasets import registry
 from shardwell.engine.job import Job
+from shardwell.engine.mirrors import has_own_mirror, mirror_for, recorded_mirror
 from shardwell.engine.targets import definition_of, recorded_definition
 from shardwell.errors import UsageError
 from shardwell.model.commit import Selection, Tracking
 from shardwell.model.options import SyncOptions
-from shardwell.model.secrets import redact
+from shardwell.model.secrets import recordable, redact
 from shardwell.model.settings import absolute, store_location
 from shardwell.store.shelf import NAME, WORK, Shelf
 
@@ -32,11 +32,10 @@ def make_job(target: str, options: SyncOptions) -> Job:
     )
     _check_installed(job)
     _check_name(job)
-    mirror = options.mirror or _mirror_from_environment(job) or _mirror_of_base(job)
     options = replace(
         options,
         store=store,
-        mirror=mirror and absolute(mirror),
+        mirror=mirror_for(job),
         checksums=options.checksums and absolute(options.checksums),
         max_failed_shards=options.max_failed_shards or job.dataset.max_failed_shards,
     )
@@ -48,7 +47,7 @@ def refresh_job(shelf: Shelf, tracking: Tracking, options: SyncOptions) -> Job:
     options = replace(
         options,
         store=shelf.store,
-        mirror=_with_credentials(tracking.mirror),
+        mirror=recorded_mirror(tracking),
         checksums=tracking.checksums and shelf.files.url(tracking.checksums),
         max_failed_shards=tracking.max_failed_shards,
         max_rejected_rows=tracking.max_rejected_rows,
@@ -96,23 +95,6 @@ def _is_own_config(job: Job) -> bool:
     return True
 
 
-def _mirror_from_environment(job: Job) -> str | None:
-    return os.environ.get(job.dataset.mirror_variable) or os.environ.get("SHARDWELL_MIRROR") or None
-
-
-def _mirror_of_base(job: Job) -> str | None:
-    """A recipe with no mirror of its own reads what its base reads, so the base's shards serve it."""
-    base = replace(job.shelf, config=job.definition.base)
-    latest = base.latest() if base != job.shelf else None
-    return _with_credentials(base.tracking(latest).mirror) if latest else None
-
-
-def _with_credentials(recorded: str | None) -> str | None:
-    """The store keeps a mirror without its secrets. The environment may give those, but no other mirror."""
-    offered = absolute(os.environ.get("SHARDWELL_MIRROR") or "/")
-    return offered if redact(offered) == recorded else recorded
-
-
 def tracking_of(job: Job, before: Tracking | None, checksums: str | None, revision: int) -> Tracking:
     """What to record after a sync. Selections only add up."""
     if job.is_refresh and before:
@@ -121,8 +103,11 @@ def tracking_of(job: Job, before: Tracking | None, checksums: str | None, revisi
     declaration = job.definition.declaration
     options = job.options
     return Tracking(
-        definition=msgspec.structs.replace(job.definition, declaration=declaration and redact(declaration)),
-        mirror=options.mirror and redact(options.mirror),
+        definition=msgspec.structs.replace(
+            job.definition, declaration=declaration and recordable(declaration)
+        ),
+        mirror=options.mirror and recordable(options.mirror),
+        own_mirror=has_own_mirror(job),
         selections=(Selection(),) if Selection() in selections else selections,
         checksums=checksums,
         max_failed_shards=options.max_failed_shards or "0",

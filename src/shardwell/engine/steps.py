@@ -13,8 +13,9 @@ from shardwell.engine.job import Job, digest
 from shardwell.engine.scratch import scratch_folder
 from shardwell.engine.workspace import StepWorkspace
 from shardwell.errors import ShardwellError, StoreError, WorkerDied
+from shardwell.model.dataset import Stages
 from shardwell.model.receipt import InputFile, OutputFile, Receipt
-from shardwell.model.stage import Outcome, Steps, Unit, Workspace
+from shardwell.model.stage import Outcome, Unit, Workspace
 from shardwell.model.work import Call, Runner, Site
 from shardwell.store import manifest, receipts
 from shardwell.store.threads import in_threads
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 def unpack_shard(
     job: Job, shard: Shard, files: Mapping[str, Input], ledger: Ledger, scratch: Path, site: Site
 ) -> list[OutputFile]:
-    return cast(Steps, job.dataset.steps).unpack(shard, files, ledger, StepWorkspace(job, scratch, site))
+    return cast(Stages, job.dataset.stages).unpack(shard, files, ledger, StepWorkspace(job, scratch, site))
 
 
 def run_steps(job: Job, shards: Sequence[Receipt], runner: Runner, damaged: Collection[str]) -> list[Receipt]:
@@ -37,7 +38,7 @@ def run_steps(job: Job, shards: Sequence[Receipt], runner: Runner, damaged: Coll
     """
     inputs = tuple(file for shard in shards for file in shard.inputs)
     stages = _Stages(job, runner, inputs, damaged, _published(job))
-    made = cast(Steps, job.dataset.steps).stages(shards, stages.run)
+    made = cast(Stages, job.dataset.stages).finish(shards, stages.run)
     return [*(_source(job, shard) for shard in shards), *made]
 
 

@@ -14,6 +14,7 @@ from shardwell.engine.estimate import refuse_what_cannot_fit
 from shardwell.engine.fanout import Tally, build_all
 from shardwell.engine.holdings import receipts_of
 from shardwell.engine.job import Job
+from shardwell.engine.mirrors import secret_warnings, way_back
 from shardwell.engine.plan import Plan, make_plan
 from shardwell.engine.publish import publish, record
 from shardwell.engine.scratch import sweep_scratch
@@ -61,7 +62,7 @@ def _plan(job: Job, site: Site) -> Plan:
     refuse_what_cannot_fit(plan)
     job.shelf.mark()
     mended = [f"{path} was damaged, and is restored." for path in mend_commits(job.shelf, plan.state)]
-    return dataclasses.replace(plan, warnings=(*plan.warnings, *mended))
+    return dataclasses.replace(plan, warnings=(*plan.warnings, *mended, *secret_warnings(job)))
 
 
 def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldLease) -> SyncResult | None:
@@ -74,7 +75,7 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldL
         gate.check_failures(plan, failures)
         return gate.shard_receipts(plan, built, failures)
 
-    if job.dataset.steps:
+    if job.dataset.stages:
         from shardwell.engine.steps import run_steps
 
         table = manifest.to_table(
@@ -144,7 +145,7 @@ def _so_far(plan: Plan, tally: Tally) -> SyncResult:
 
 
 def _failed(job: Job, plan: Plan | None, tally: Tally, error: ShardwellError) -> SyncFailed:
-    message = redact(str(error))
+    message = redact(str(error)) + way_back(job, error)
     result = replace(_so_far(plan, tally) if plan else SyncResult(), error=message)
     if isinstance(error, SyncFailed):
         result = replace(result, rows=error.result.rows, drift=error.result.drift)

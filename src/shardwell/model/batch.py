@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+KEPT = "_kept"
 
 T = TypeVar("T")
 
@@ -30,10 +32,10 @@ class Account(Protocol):
 class Batch:
     """Rows leave it only through its methods, so that each one is accounted for."""
 
-    def __init__(self, rows: pa.RecordBatch, split: str, account: Account) -> None:
+    def __init__(self, rows: pa.RecordBatch, split: str, account: Account | None = None) -> None:
         self.split = split
         self._rows = rows
-        self._account = account
+        self._account = cast(Account, account)
         self._moved: list[Batch] = []
         self._derived: dict[tuple[str, object], tuple[Any, NDArray[np.intp]]] = {}
 
@@ -75,7 +77,7 @@ class Batch:
         For duplicates, which have one rule, `kept` has the origin of the row that stays for each that goes.
         `notes` are further strings to show with the samples, likewise one for each row that goes.
         """
-        notes = {**({} if kept is None else {"_kept": kept}), **(notes or {})}
+        notes = {**({} if kept is None else {KEPT: kept}), **(notes or {})}
         left = np.ones(len(self), bool)
         for rule, mask in failing.items():
             if len(at := np.flatnonzero(_flags(mask) & left)):

@@ -106,6 +106,8 @@ class Tracking(Struct, frozen=True, kw_only=True):
 
     definition: Definition = field(name="recipe")
     mirror: str | None = None
+    own_mirror: bool = False
+    """Whether a derived config keeps to `mirror`. Otherwise its next sync reads what its base reads."""
     selections: tuple[Selection, ...] = ()
     checksums: str | None = None
     """The store's copy of the pins, relative to the config's folder."""

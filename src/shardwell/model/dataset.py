@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from shardwell.model.ledger import Ledger
-    from shardwell.model.stage import Steps
+    from shardwell.model.receipt import OutputFile, Receipt
+    from shardwell.model.stage import RunStage, Workspace
 
 
 class Shard(NamedTuple):
@@ -128,9 +129,19 @@ class Dedup:
 Read = Callable[[Shard, Mapping[str, Input], "Ledger"], Iterator["pa.RecordBatch | SplitBatch"]]
 
 
+@dataclass(frozen=True)
+class Stages:
+    """The pipeline of a dataset whose rows depend on all of its shards."""
+
+    unpack: Callable[[Shard, Mapping[str, Input], Ledger, Workspace], list[OutputFile]]
+    """Turns a shard's files into intermediates. All configs share them, so no setting may matter here."""
+    finish: Callable[[Sequence[Receipt], RunStage], list[Receipt]]
+    """From the shards' receipts to those of the revision, in file order. It only plans: units do the work."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """One config of one dataset. It gives either `read` or `steps`."""
+    """One config of one dataset. It gives either `read` or `stages`."""
 
     name: str
     config: str = "default"
@@ -141,7 +152,7 @@ class Dataset:
     """A shard's files, by a role of the dataset's choosing."""
     read: Read | None = None
     """Turns a shard's files into batches of `schema`, and accounts for every row in the ledger."""
-    steps: Steps | None = None
+    stages: Stages | None = None
     """For a dataset whose rows depend on all of its shards."""
     parser: int = 1
     """Raise it when the same bytes would give other rows: every shard is then built again."""

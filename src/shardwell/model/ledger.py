@@ -40,6 +40,13 @@ class Ledger:
         """JSON values to merge into the revision's `metadata.json`."""
         self.first_reject = ""
         self._write_reject = write_reject
+        self._dropped_duplicates = 0
+
+    def drop(self, rule: str, count: int, *, duplicates: bool = False) -> None:
+        self.dropped[rule] += count
+        if duplicates:
+            self.duplicate += count
+            self._dropped_duplicates += count
 
     def reject(self, line: int, reason: str, text: bytes = b"", *, file: str = "") -> None:
         """Keep a row that cannot be used. `line` counts from 1, as an editor does."""
@@ -76,10 +83,29 @@ class Ledger:
         """Start from the account of an earlier build, whose kept rows are about to be read again."""
         self.read, _, _, self.duplicate, self.rejected, self.repaired = astuple(receipt.rows)
         self.dropped.update(receipt.dropped)
+        self._dropped_duplicates = sum(receipt.dropped.values()) - receipt.rows.filtered
         self.metadata.update(copy.deepcopy(receipt.metadata))
         if self._write_reject:
             for chunk in rejects:
                 self._write_reject(chunk)
 
     def rows(self, kept: int) -> Rows:
-        return Rows(self.read, kept, sum(self.dropped.values()), self.duplicate, self.rejected, self.repaired)
+        filtered = sum(self.dropped.values()) - self._dropped_duplicates
+        return Rows(self.read, kept, filtered, self.duplicate, self.rejected, self.repaired)
+
+
+def merge_metadata(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """Numbers add up, lists join, mappings merge in the same way, and of anything else the last stays."""
+    merged: dict[str, Any] = {}
+    for part in parts:
+        for key, value in part.items():
+            old = merged.get(key)
+            if isinstance(old, dict) and isinstance(value, dict):
+                merged[key] = merge_metadata([old, value])
+            elif isinstance(old, list) and isinstance(value, list):
+                old.extend(value)
+            elif type(old) in (int, float) and type(value) in (int, float):
+                merged[key] = old + value
+            else:
+                merged[key] = list(value) if isinstance(value, list) else value
+    return merged

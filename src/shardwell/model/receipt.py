@@ -1,4 +1,4 @@
-"""Receipts: proof that a shard or a step was done. These fields are part of the store's format."""
+"""Receipts: proof that a unit of work was done. These fields are part of the store's format."""
 
 from __future__ import annotations
 
@@ -50,8 +50,9 @@ class InputFile(Struct, frozen=True):
     validators: Validators = Validators()
 
 
-OutputKind = Literal["data", "asset", "rejects", "statistics", "work"]
-"""Rows; a published side file, such as a vocabulary; rejected lines; sketches; an intermediate."""
+OutputKind = Literal["data", "asset", "rejects", "dropped", "samples", "statistics", "work"]
+"""Rows; a published side file, such as a vocabulary; rejected lines; the rule for each dropped row; some of
+those rows; sketches; an intermediate."""
 
 
 class OutputFile(Struct, frozen=True):
@@ -66,15 +67,15 @@ class OutputFile(Struct, frozen=True):
 
 class Receipt(Struct, frozen=True, kw_only=True):
     shard: str
-    """The shard's id, or the step's name."""
+    """The shard's id, or the unit's name."""
     split: str = ""
     locator: str = ""
     fingerprint: str
     created: float
-    """Seconds since 1970. Of two receipts for one shard, the later counts."""
+    """Seconds since 1970. It tells `gc` of unfinished runs, and never decides what is stale."""
     inputs: tuple[InputFile, ...] = ()
     outputs: tuple[OutputFile, ...] = ()
     rows: Rows = Rows()
     dropped: dict[str, int] = {}
-    """`rows.filtered`, by rule or reason."""
+    """`rows.filtered`, and the duplicates that steps found, by rule or reason."""
     metadata: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""For a dataset whose rows depend on all of its input: the steps between download and publishing."""
+"""Units of work that depend on all of a dataset's shards, and what they see while they run."""
 
 from __future__ import annotations
 
@@ -13,9 +13,6 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     import pyarrow as pa
-
-    from shardwell.model.dataset import Input, Shard
-    from shardwell.model.ledger import Ledger
 
 
 class IntermediateLost(StoreError):
@@ -45,21 +42,28 @@ class Workspace(Protocol):
         """Free the local copy, if `fetch` made one."""
 
     def keep(
-        self, source: Path, kind: OutputKind = "work", *, split: str = "", rows: int = 0, group: str = ""
+        self,
+        source: Path,
+        kind: OutputKind = "work",
+        *,
+        split: str = "",
+        rows: int = 0,
+        group: str = "",
+        sha256: str = "",
     ) -> OutputFile:
-        """Move a file into the store, as an output of this step. Its name there includes its hash.
+        """Move a file into the store, as an output of this unit. Its name there includes its hash.
 
         Files that must keep their names and lie side by side go in a `group`, which is a folder.
         The group's name must differ whenever their content does.
         """
 
     def observe(self, split: str, batch: pa.RecordBatch) -> None:
-        """Count rows of the dataset's schema in the revision's statistics."""
+        """Count rows of the revision's schema in its statistics."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a step made. It becomes the step's receipt."""
+    """What a unit made. It becomes the unit's receipt."""
 
     outputs: tuple[OutputFile, ...] = ()
     rows: Rows = field(default_factory=Rows)
@@ -69,28 +73,20 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Unit:
-    """One task. It does not run again while `name`, `needs` and `settings` stay the same."""
+    """Work with one receipt. It does not run again while `name`, `needs` and `settings` stay the same."""
 
     stage: str
     """The kind of work: the task's name."""
     name: str
-    """Unique among the dataset's steps, and no shard's id."""
+    """Unique among the units of its stage, and no shard's id."""
     run: Callable[[Workspace], Outcome]
     """A module-level function or a `partial` of one, with small arguments."""
     needs: tuple[OutputFile, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     """JSON values: whatever else decides the outcome."""
     shared: bool = False
-    """A shared step keeps intermediates for all configs. Any other is part of this config's revision."""
+    """A shared unit keeps intermediates for all configs. Any other is part of this config's revision."""
 
 
 RunStage = Callable[[Sequence[Unit]], list[Receipt]]
-"""Runs steps that do not depend on each other, and gives their receipts in the same order."""
-
-
-@dataclass(frozen=True)
-class Steps:
-    unpack: Callable[[Shard, Mapping[str, Input], Ledger, Workspace], list[OutputFile]]
-    """Turns a shard's files into intermediates. All configs share them, so no setting may matter here."""
-    stages: Callable[[Sequence[Receipt], RunStage], list[Receipt]]
-    """From the shards' receipts to those of the revision, in file order. It only plans: steps do the work."""
+"""Runs units that do not depend on each other, and gives their receipts in the same order."""

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 ORIGIN = "_origin"
 
 
+def holds_strings(column: pa.Field) -> bool:
+    return str(column.type) in ("string", "large_string")
+
+
 class Given(Protocol):
     """What `Step.check` may ask. Each raises `UsageError` for what is not there."""
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections.abc import Sequence
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -28,3 +30,9 @@ def size(count: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: str, names: Sequence[str], otherwise: str) -> str:
+    """The nearest of the names, or else all of them after these words."""
+    near = difflib.get_close_matches(name.lower()[:200], names, 1)
+    return f"Did you mean {near[0]}?" if near else f"{otherwise} {', '.join(names)}."

@@ -40,7 +40,7 @@ def original(shared, tmp_path_factory):
 @pytest.mark.parametrize(("block_bytes", "step_rows"), [(10**8, 10**6), (333_333, 4000)])
 def test_the_result_equals_the_original_scripts(original, tmp_path, monkeypatch, block_bytes, step_rows):
     monkeypatch.setattr(unpack, "BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr(stages, "STEP_ROWS", step_rows)
+    monkeypatch.setattr(stages, "UNIT_ROWS", step_rows)
     ours, theirs = tmp_path / "ours", original / "theirs"
     shardwell.sync("criteo", mirror=original, inline=True)
     assert run(["export", "criteo", str(ours)]) == 0

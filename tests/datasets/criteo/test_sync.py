@@ -100,7 +100,7 @@ def test_any_input_follows_the_rules_however_it_is_cut(
     wanted = by_the_rules(rows, **chosen)
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         patch.setattr(unpack, "BLOCK_BYTES", block_bytes)
-        patch.setattr(stages, "STEP_ROWS", step_rows)
+        patch.setattr(stages, "UNIT_ROWS", step_rows)
         patch.setattr(tables, "_FIRST_SLOTS", 4)
         file, store = Path(name, "rows.tsv"), Path(name, "store")
         file.write_text(as_text(rows))
@@ -127,7 +127,7 @@ def test_the_first_mindrecord_file_leads_to_every_record(
     mindspore, mirror, monkeypatch, block_bytes, step_rows
 ):
     monkeypatch.setattr(unpack, "BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr(stages, "STEP_ROWS", step_rows)
+    monkeypatch.setattr(stages, "UNIT_ROWS", step_rows)
     result, wanted = sync(mirror, SMALL), by_the_rules(ROWS, **SMALL)
     assert (result.rows, result.dropped) == (Rows(617, 610, 7), {"after the last full record": 7})
     for split, files in {"train": 21, "test": 3}.items():

@@ -10,8 +10,8 @@ from shardwell.datasets.criteo.fields import SCHEMA
 from shardwell.datasets.criteo.settings import Settings, parse_settings
 from shardwell.datasets.criteo.sources import list_shards, sources
 from shardwell.errors import UsageError
-from shardwell.model.dataset import About, Dataset, Input, Shard
-from shardwell.model.stage import RunStage, Steps, Workspace
+from shardwell.model.dataset import About, Dataset, Input, Shard, Stages
+from shardwell.model.stage import RunStage, Workspace
 
 if TYPE_CHECKING:
     from shardwell.model.ledger import Ledger
@@ -46,7 +46,7 @@ def criteo(config: str | None, settings: Mapping[str, str]) -> Dataset:
         schema=SCHEMA,
         list_shards=list_shards,
         sources=sources,
-        steps=Steps(_unpack, partial(_stages, chosen)),
+        stages=Stages(_unpack, partial(_stages, chosen)),
         settings=chosen.changes,
         file_format=chosen.format,
         requires={"mindspore": "mindrecord"} if chosen.format == "mindrecord" else {},

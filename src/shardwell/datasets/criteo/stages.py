@@ -21,7 +21,7 @@ from shardwell.model.receipt import OutputFile, Receipt
 from shardwell.model.stage import RunStage, Unit
 from shardwell.model.text import plural
 
-STEP_ROWS = 1_250_000
+UNIT_ROWS = 1_250_000
 """About what one task takes on: enough to make the task's own cost small."""
 
 _FILES = {"train": 21, "test": 3}
@@ -33,7 +33,7 @@ def stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list
     rows = sum(chunk.rows for chunk in chunks)
     _check_input(source, rows, settings)
 
-    stats = run(_stats_steps(chunks))
+    stats = run(_stats_units(chunks))
     counts = tuple(receipt.outputs[0] for receipt in stats)
     ranges = {
         name: [pick(column) for column in zip(*(receipt.metadata[name] for receipt in stats), strict=True)]
@@ -42,7 +42,7 @@ def stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list
 
     # The split waits until here, where the merge would leave all other workers idle.
     add_up = Unit("merge", "merge", partial(merge_counts, counts), counts, shared=True)
-    merge, split = run([add_up, _split_step(rows, settings)])
+    merge, split = run([add_up, _split_unit(rows, settings)])
     records = _count_records(rows, split, settings)
     merged, threshold = merge.outputs[0], settings.threshold
     choose = partial(cat2id, merged, threshold)
@@ -54,16 +54,16 @@ def stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list
     )
     facts: dict[str, Any] = {"vocabulary_size": ids.metadata["size"], "field_size": FIELDS}
     if settings.format == "mindrecord":
-        writes = _mindrecord_steps(encoding, records)
+        writes = _mindrecord_units(encoding, records)
         facts |= {f"{name}_records": count for name, count in records.items()}
     else:
         unlabelled = dataclasses.replace(encoding, chunks=_chunks(source, "unlabelled"))
-        writes = [*_parquet_steps(encoding, labelled=True), *_parquet_steps(unlabelled, labelled=False)]
+        writes = [*_parquet_units(encoding, labelled=True), *_parquet_units(unlabelled, labelled=False)]
     facts["settings"] = dataclasses.asdict(settings)
     publish = partial(write_assets, merged, frequent, ranges, facts)
     assets = Unit("vocabulary", "vocabulary", publish, (merged, frequent), ranges | facts)
     # First, or it would run alone after the writes, which all end at about the same time.
-    vocabulary, *written = run([assets, *writes, *_accounts_steps(source, rows, settings)])
+    vocabulary, *written = run([assets, *writes, *_accounts_units(source, rows, settings)])
     return [*written, vocabulary]
 
 
@@ -100,14 +100,14 @@ def _count_records(rows: int, split: Receipt, settings: Settings) -> dict[str, i
     return {"train": total - test, "test": test}
 
 
-def _split_step(rows: int, settings: Settings) -> Unit:
+def _split_unit(rows: int, settings: Settings) -> Unit:
     decides = [rows, settings.line_per_sample, settings.test_size, settings.seed]
     return Unit(
         "split", "split", partial(draw_split, rows, settings), settings={"draw": decides}, shared=True
     )
 
 
-def _stats_steps(chunks: tuple[OutputFile, ...]) -> list[Unit]:
+def _stats_units(chunks: tuple[OutputFile, ...]) -> list[Unit]:
     groups = [chunks[start:stop] for start, stop in _shares(len(chunks), sum(chunk.rows for chunk in chunks))]
     return [
         Unit("stats", f"stats-{number:03}", partial(count_chunks, group), group, shared=True)
@@ -115,7 +115,7 @@ def _stats_steps(chunks: tuple[OutputFile, ...]) -> list[Unit]:
     ]
 
 
-def _mindrecord_steps(encoding: Encoding, records: dict[str, int]) -> list[Unit]:
+def _mindrecord_units(encoding: Encoding, records: dict[str, int]) -> list[Unit]:
     # The files of a set cannot be renamed, so their folder takes the hash of all that decides them.
     decides = [encoding.line_per_sample, encoding.maximum, [file.sha256 for file in encoding.needs]]
     group = hashlib.sha256(repr(decides).encode()).hexdigest()[:16]
@@ -133,7 +133,7 @@ def _mindrecord_steps(encoding: Encoding, records: dict[str, int]) -> list[Unit]
     ]
 
 
-def _parquet_steps(encoding: Encoding, *, labelled: bool) -> list[Unit]:
+def _parquet_units(encoding: Encoding, *, labelled: bool) -> list[Unit]:
     return [
         Unit(
             "write",
@@ -146,7 +146,7 @@ def _parquet_steps(encoding: Encoding, *, labelled: bool) -> list[Unit]:
     ]
 
 
-def _accounts_steps(source: Receipt, rows: int, settings: Settings) -> list[Unit]:
+def _accounts_units(source: Receipt, rows: int, settings: Settings) -> list[Unit]:
     """None when every row was read as it is and is in the data."""
     mindrecord = settings.format == "mindrecord"
     texts = [facts for split, facts in source.metadata.items() if split == "train" or not mindrecord]
@@ -160,5 +160,5 @@ def _accounts_steps(source: Receipt, rows: int, settings: Settings) -> list[Unit
 
 def _shares(items: int, rows: int) -> list[tuple[int, int]]:
     """Cut items that hold so many rows into a range for each task."""
-    tasks = min(max(round(rows / STEP_ROWS), 1), items)
+    tasks = min(max(round(rows / UNIT_ROWS), 1), items)
     return [(items * task // tasks, items * (task + 1) // tasks) for task in range(tasks)]

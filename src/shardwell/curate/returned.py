@@ -1,0 +1,103 @@
+"""What a user's function returned, as a batch of its step's schema. Nothing is lost unsaid."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from shardwell.model.columns import is_json
+from shardwell.model.text import one_line
+
+_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
+
+
+class Misfit(Exception):
+    def __init__(self, cause: str, row: int = 0) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
+def batch_of_rows(rows: Sequence[dict[str, Any]], schema: pa.Schema, new: Collection[str]) -> pa.RecordBatch:
+    """`new` are the columns that the step declares. An optional one may be left out."""
+    names = set(schema.names)
+    for at, row in enumerate(rows):
+        if row.keys() != names:
+            _check_names(row.keys(), schema, new, at)
+    columns = []
+    for column in schema:
+        values = [row.get(column.name) for row in rows]
+        try:
+            columns.append(_array(values, column, column.name in new))
+        except _ERRORS as error:
+            at = next((at for at, one in enumerate(values) if not _fits(one, column, column.name in new)), 0)
+            shown = one_line(repr(values[at]), 80)
+            raise Misfit(
+                f"{column.name} is {shown}, which its type {column.type} cannot hold.", at
+            ) from error
+    return pa.record_batch(columns, schema)
+
+
+def fitted(batch: pa.RecordBatch, schema: pa.Schema, new: Collection[str]) -> pa.RecordBatch:
+    _check_names(batch.schema.names, schema, new, 0)
+    columns = []
+    for column in schema:
+        given = batch[column.name] if column.name in batch.schema.names else pa.nulls(len(batch))
+        try:
+            columns.append(_checked(given.cast(column.type), column))
+        except _ERRORS as error:
+            raise Misfit(f"{column.name} does not fit its type {column.type}: {error}.") from None
+    return pa.record_batch(columns, schema)
+
+
+def _check_names(names: Collection[str], schema: pa.Schema, new: Collection[str], row: int) -> None:
+    for name in names:
+        if name not in schema.names:
+            raise Misfit(f'it returned {name!r}. Declare it, as in columns = {{ {name} = "string" }}.', row)
+    for column in schema:
+        if column.name not in names and not (column.name in new and column.nullable):
+            raise Misfit(f"it returned no {column.name!r}. A `select` step is what drops columns.", row)
+
+
+def _array(values: list[Any], column: pa.Field, is_new: bool) -> pa.Array:
+    if is_json(column):
+        # A column of the source comes to the function as JSON text, and may go back so.
+        values = [
+            one if one is None or (isinstance(one, str) and not is_new) else msgspec.json.encode(one).decode()
+            for one in values
+        ]
+    for value in values if pa.types.is_integer(column.type) or pa.types.is_nested(column.type) else ():
+        _refuse_loss(value, column.type)
+    return _checked(pa.array(values, column.type), column)
+
+
+def _refuse_loss(value: Any, kind: pa.DataType) -> None:
+    """Arrow would cut a fraction off, pass over a struct's unknown key, and take a string for a list."""
+    if isinstance(value, float) and pa.types.is_integer(kind) and not value.is_integer():
+        raise ValueError(value)
+    if isinstance(value, dict) and pa.types.is_struct(kind):
+        for key, item in value.items():
+            if kind.get_field_index(key) < 0:
+                raise ValueError(key)
+            _refuse_loss(item, kind.field(key).type)
+    elif pa.types.is_list(kind) and value is not None:
+        if isinstance(value, str | bytes | dict):
+            raise ValueError(value)
+        for item in value:
+            _refuse_loss(item, kind.value_type)
+
+
+def _checked(values: pa.Array, column: pa.Field) -> pa.Array:
+    if values.null_count and not column.nullable:
+        raise ValueError('it has nulls, and no "?" makes it optional')
+    return values
+
+
+def _fits(value: Any, column: pa.Field, is_new: bool) -> bool:
+    try:
+        _array([value], column, is_new)
+    except _ERRORS:
+        return False
+    return True

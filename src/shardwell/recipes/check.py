@@ -1,0 +1,218 @@
+"""Checking a recipe's steps against its source's schema, before any work."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from shardwell.curate.columns import no_such_column
+from shardwell.errors import UsageError
+from shardwell.model.columns import is_free_text, is_json
+from shardwell.model.commit import RecordedStep
+from shardwell.model.digests import digest, sha256_of, spelled_out
+from shardwell.model.receipt import OutputFile
+from shardwell.model.step import ORIGIN, CorpusStep, Effect, Step, holds_strings
+from shardwell.reading.origins import schema_with_origin
+from shardwell.reading.refs import find_commit
+from shardwell.reading.revision import Revision
+from shardwell.recipes.file import in_step
+from shardwell.store.shelf import WORK
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckedStep:
+    """A step with all that a worker needs to open it."""
+
+    number: int
+    use: str
+    step: Step
+    schema: pa.Schema
+    output: pa.Schema
+    text: str
+    rules: Mapping[str, str]
+    """Each rule's name in the funnel."""
+    values: Mapping[str, Any]
+    files: Mapping[str, OutputFile]
+    code: bytes
+    samples: bool
+    conceals: bool
+    file_format: str
+
+    def __str__(self) -> str:
+        return f"step {self.number} ({self.use})"
+
+    @property
+    def record(self) -> RecordedStep:
+        code = {"code": hashlib.sha256(self.code).hexdigest()} if self.code else {}
+        return RecordedStep(
+            use=self.use,
+            version=self.step.version,
+            settings=msgspec.to_builtins(self.step),
+            values=dict(self.values),
+            files={name: file.sha256 for name, file in self.files.items()} | code,
+            rules=tuple(self.rules.values()),
+            finds_duplicates=isinstance(self.step, CorpusStep) and self.step.finds_duplicates,
+        )
+
+    @cached_property
+    def identity(self) -> str:
+        return digest([self.number, self.record, self.text, spelled_out(self.schema)])
+
+
+@dataclass
+class Findings:
+    """What the steps' checks came across. None of it goes to the workers."""
+
+    against: dict[str, Revision] = field(default_factory=dict)
+    """By the REF as it is written."""
+    contents: dict[str, Path | bytes] = field(default_factory=dict)
+    """What `CheckedStep.files` hold, by their paths in the store."""
+    documents: dict[str, Path | bytes] = field(default_factory=dict)
+    """What stays with the revision, by name."""
+    code: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    """The sha256 of the Python files and of the other files that steps named, by path."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def first_document_column(schema: pa.Schema) -> str:
+    documents = (one.name for one in schema if is_free_text(one) and not is_json(one) and one.name != ORIGIN)
+    return next(documents, "text")
+
+
+def with_origin(schema: pa.Schema) -> pa.Schema:
+    schema = schema_with_origin(schema)
+    if not holds_strings(schema.field(ORIGIN)):
+        raise UsageError(f"the source has a column {ORIGIN} that is no string. A recipe needs that name.")
+    return schema
+
+
+def check_steps(
+    steps: Sequence[tuple[str, Step]],
+    schema: pa.Schema,
+    text: str,
+    *,
+    folder: Path,
+    store: str,
+    kept: Callable[[str], bytes | None],
+) -> tuple[tuple[CheckedStep, ...], Findings]:
+    checked: list[CheckedStep] = []
+    findings = Findings()
+    for number, (use, step) in enumerate(steps, 1):
+        with in_step(number, use):
+            if checked and checked[-1].file_format != "parquet":
+                raise UsageError(f"nothing can follow {checked[-1]}, which writes {checked[-1].file_format}.")
+            for module, extra in step.requires.items():
+                if find_spec(module) is None:
+                    raise UsageError(f"it needs {module}. Install it with: pip install 'shardwell[{extra}]'")
+            effect = step.check(_Given(schema, text, folder, store, kept, findings))
+            output = schema if effect.schema is None else effect.schema
+            _check_output(output)
+        taken = {name for one in checked for name in one.rules.values()}
+        names = {rule: f"{use}: {rule}" for rule in effect.rules}
+        checked.append(
+            CheckedStep(
+                number=number,
+                use=use,
+                step=step,
+                schema=schema,
+                output=output,
+                text=text,
+                rules={
+                    rule: f"{name} (step {number})" if name in taken else name for rule, name in names.items()
+                },
+                values=dict(effect.values),
+                files=_files(effect, findings),
+                code=_code(effect, findings),
+                samples=effect.samples,
+                conceals=effect.conceals,
+                file_format=effect.file_format,
+            )
+        )
+        findings.warnings += effect.warnings
+        schema = output
+    return tuple(checked), findings
+
+
+def _check_output(schema: pa.Schema) -> None:
+    for name in schema.names:
+        if schema.names.count(name) > 1:
+            raise UsageError(f"it would give two columns named {name}.")
+    if ORIGIN not in schema.names:
+        raise UsageError(f"it would drop {ORIGIN}, which every step must keep.")
+
+
+def _files(effect: Effect, findings: Findings) -> dict[str, OutputFile]:
+    files = {}
+    for name, content in effect.files.items():
+        size = len(content) if isinstance(content, bytes) else content.stat().st_size
+        sha256 = findings.files.get(str(content)) if isinstance(content, Path) else None
+        sha256 = sha256 or sha256_of(content)
+        files[name] = OutputFile(f"../{WORK}/files/{sha256}", size, sha256, "asset")
+        findings.contents[files[name].path] = content
+        if name in effect.keep:
+            findings.documents[name] = content
+    return files
+
+
+def _code(effect: Effect, findings: Findings) -> bytes:
+    if effect.code is None:
+        return b""
+    code = effect.code.read_bytes()
+    findings.files.pop(str(effect.code), None)
+    findings.code[str(effect.code)] = sha256_of(code)
+    return code
+
+
+@dataclass(frozen=True)
+class _Given:
+    schema: pa.Schema
+    _text: str
+    _folder: Path
+    _store: str
+    _kept: Callable[[str], bytes | None]
+    _findings: Findings
+
+    @property
+    def text(self) -> str:
+        if self._text not in self.schema.names:
+            missing = no_such_column(self._text, self.schema.names)
+            raise UsageError(f'{missing} Name the text column at the top of the recipe, as in text = "body".')
+        if not holds_strings(column := self.schema.field(self._text)):
+            raise UsageError(
+                f"the text column {self._text} holds {column.type}. Name one that holds strings."
+            )
+        return self._text
+
+    def column(self, name: str) -> pa.Field:
+        if name not in self.schema.names:
+            raise UsageError(no_such_column(name, self.schema.names))
+        return self.schema.field(name)
+
+    def path(self, name: str) -> Path:
+        path = self._folder / Path(name).expanduser()
+        try:
+            if not path.is_dir():
+                self._findings.files[str(path)] = sha256_of(path)
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise UsageError(
+                f"{path} cannot be read: {cause}. A path starts at the recipe's folder."
+            ) from None
+        return path
+
+    def revision(self, ref: str) -> Revision:
+        if ref not in self._findings.against:
+            self._findings.against[ref] = Revision(*find_commit(ref, self._store))
+        return self._findings.against[ref]
+
+    def kept(self, name: str) -> bytes | None:
+        return self._kept(name)

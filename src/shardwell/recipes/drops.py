@@ -1,0 +1,95 @@
+"""What one shard's steps dropped: the rule for every such row, and the first few rows of each rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwell.formats.parquet_writer import ParquetParts
+from shardwell.model.batch import KEPT
+from shardwell.model.receipt import OutputFile, OutputKind
+from shardwell.model.stage import Workspace
+from shardwell.model.step import ORIGIN
+from shardwell.reading.dropped import INDEX, SAMPLE_ROWS, SAMPLES
+from shardwell.reading.json_rows import json_lines
+
+_SAMPLE_BYTES = 4 << 20
+"""A rule takes no further rows once it has this much."""
+_LONGEST_VALUE = 1 << 20
+
+Conceal = Callable[[int, str, pa.RecordBatch], list[pa.RecordBatch]]
+"""From a step's number, a split and rows that it dropped, to what may be shown of them."""
+
+
+@dataclass
+class _Sample:
+    rows: list[bytes] = field(default_factory=list)
+    size: int = 0
+
+
+class DropLog:
+    def __init__(self, workspace: Workspace, conceal: Conceal) -> None:
+        self._workspace, self._conceal = workspace, conceal
+        self._index: ParquetParts | None = None
+        self._samples: dict[str, _Sample] = {}
+
+    def add(
+        self,
+        step: int,
+        rule: str,
+        split: str,
+        rows: pa.RecordBatch,
+        at: NDArray[np.intp],
+        notes: Mapping[str, pa.Array],
+    ) -> None:
+        kept = notes[KEPT].cast(pa.string()) if KEPT in notes else pa.nulls(len(at), pa.string())
+        self._index = self._index or ParquetParts(self._workspace.scratch / "dropped", INDEX)
+        self._index.write(pa.record_batch([pa.repeat(rule, len(at)), rows[ORIGIN].take(at), kept], INDEX))
+
+        sample = self._samples.setdefault(rule, _Sample())
+        chosen = at[: max(0, SAMPLE_ROWS - len(sample.rows))]
+        if len(chosen) and sample.size < _SAMPLE_BYTES:
+            shown = rows.take(chosen)
+            for name, values in notes.items():
+                shown = shown.append_column(name, values[: len(chosen)])
+            for row in (row for part in self._conceal(step, split, shown) for row in _json_rows(part)):
+                if sample.size < _SAMPLE_BYTES:
+                    sample.rows.append(row)
+                    sample.size += len(row)
+
+    def close(self) -> list[OutputFile]:
+        if self._index is None:
+            return []
+        samples = ParquetParts(self._workspace.scratch / "samples", SAMPLES)
+        for rule, sample in sorted(self._samples.items()):
+            samples.write(pa.record_batch([[rule] * len(sample.rows), sample.rows], SAMPLES))
+        writers: dict[OutputKind, ParquetParts] = {"dropped": self._index, "samples": samples}
+        return [
+            self._workspace.keep(part.path, kind, sha256=part.sha256)
+            for kind, writer in writers.items()
+            for part in writer.close()
+        ]
+
+    def abort(self) -> None:
+        if self._index:
+            self._index.abort()
+
+
+def _json_rows(rows: pa.RecordBatch) -> Iterator[bytes]:
+    for at in range(rows.num_rows):
+        line = json_lines(rows.slice(at, 1)).rstrip()
+        if len(line) > _LONGEST_VALUE:
+            line = msgspec.json.encode(
+                {name: _cut(value) for name, value in msgspec.json.decode(line).items()}
+            )
+        yield line
+
+
+def _cut(value: Any) -> Any:
+    return value[:_LONGEST_VALUE] + "…" if isinstance(value, str) and len(value) > _LONGEST_VALUE else value

@@ -1,0 +1,89 @@
+"""A recipe's TOML."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from shardwell.datasets.declared import toml_text
+from shardwell.errors import UsageError
+from shardwell.model.step import Step
+from shardwell.model.text import suggestion
+from shardwell.recipes.registry import step_class
+
+T = TypeVar("T", bound=Struct)
+
+MAX_BYTES = 400_000
+
+_TOML_TYPES = {"str": "text in quotes", "int": "a whole number", "float": "a number", "bool": "true or false"}
+_TOML_TYPES |= {"array": "a list", "object": "a table"}
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    name: str
+    source: str = field(name="from")
+    text: str | None = None
+    keep_source: bool = True
+    description: str = ""
+    step: tuple[dict[str, Any], ...] = ()
+
+
+def recipe_text(path: str) -> str | None:
+    """The text of a file that has the key `from`. What is wrong with any other is a declaration's to say."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        text = toml_text.decode(data) if len(data) <= MAX_BYTES else ""
+        return text if toml_text.parse(text).keys() & {"from", "step"} else None
+    except (OSError, UsageError):
+        return None
+
+
+def parse_recipe(text: str) -> Recipe:
+    document = toml_text.parse(text)
+    if isinstance(document.get("step"), dict):
+        raise UsageError("write each step as [[step]], with two brackets.")
+    return _converted(document, Recipe)
+
+
+def parse_steps(recipe: Recipe) -> list[tuple[str, Step]]:
+    """Each with its `use`."""
+    steps = []
+    for number, keys in enumerate(recipe.step, 1):
+        use = keys.get("use")
+        if not isinstance(use, str):
+            raise UsageError(f'step {number} needs `use`, as in use = "where".')
+        with in_step(number, use):
+            steps.append((use, _converted({key: keys[key] for key in keys if key != "use"}, step_class(use))))
+    return steps
+
+
+@contextmanager
+def in_step(number: int, use: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"step {number} ({use}): {error}") from None
+
+
+def _converted(keys: Mapping[str, Any], kind: type[T]) -> T:
+    fields = msgspec.structs.fields(kind)
+    names = [one.encode_name for one in fields]
+    for key in keys:
+        if key not in names:
+            hint = suggestion(key, names, "The keys are") if names else "It takes none."
+            raise UsageError(f"there is no key {key!r}. {hint}")
+    for one in fields:
+        if one.required and one.encode_name not in keys:
+            raise UsageError(f"the key {one.encode_name!r} is missing.")
+    try:
+        return msgspec.convert(keys, kind)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$.")
+        cause = re.sub(r"`(\w+)( \| null)?`", lambda found: _TOML_TYPES.get(found[1], found[0]), cause)
+        raise UsageError(f"{place[:-1]}: {cause}." if place else f"{cause.rstrip('.')}.") from None

@@ -1,0 +1,51 @@
+"""Opening each step once in a process, however many shards and threads use it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+from shardwell.errors import ShardwellError, StepFailed
+from shardwell.model.stage import Workspace
+from shardwell.model.step import Ready
+from shardwell.recipes.check import CheckedStep
+
+T = TypeVar("T")
+
+_MOST_OPEN = 32
+
+_lock = threading.Lock()
+_open: dict[str, Any] = {}
+
+
+def opened(step: CheckedStep, how: Callable[[Ready], T], workspace: Workspace) -> T:
+    """`how` is the step's `open`, `sink` or `keys`."""
+    key = f"{step.identity} {how.__name__}"
+    with _lock, blamed_on(step):
+        if key not in _open:
+            ready = Ready(
+                schema=step.schema,
+                output=step.output,
+                text=step.text,
+                values=step.values,
+                file=lambda name: workspace.fetch(step.files[name]),
+                code=step.code,
+            )
+            _open[key] = how(ready)
+        found = _open[key] = _open.pop(key)
+        if len(_open) > _MOST_OPEN:
+            del _open[next(iter(_open))]
+    return cast(T, found)
+
+
+@contextmanager
+def blamed_on(step: CheckedStep) -> Iterator[None]:
+    """A fault in a step is no fault of the shard, so no budget for failed shards may cover it."""
+    try:
+        yield
+    except (ShardwellError, OSError):
+        raise
+    except Exception as error:
+        raise StepFailed(f"The recipe's {step} failed: {type(error).__name__}: {error}") from error

@@ -1,0 +1,37 @@
+"""The sink of most shards: Parquet files for each split."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+
+from shardwell.formats.parquet_writer import ParquetParts
+from shardwell.model.batch import Batch
+from shardwell.model.receipt import OutputFile
+from shardwell.model.stage import Workspace
+
+
+class ParquetSink:
+    def __init__(self, schema: pa.Schema, workspace: Workspace, *, observed: bool) -> None:
+        self._schema, self._workspace, self._observed = schema, workspace, observed
+        self._writers: dict[str, ParquetParts] = {}
+
+    def write(self, batch: Batch) -> None:
+        if batch.split not in self._writers:
+            # Most shards have one split, and a folder costs a tiny shard more than its file does.
+            scratch = self._workspace.scratch
+            folder = scratch / f"split-{len(self._writers)}" if self._writers else scratch
+            self._writers[batch.split] = ParquetParts(folder, self._schema)
+        if self._observed:
+            self._workspace.observe(batch.split, batch.rows)
+        self._writers[batch.split].write(batch.rows)
+
+    def close(self) -> list[OutputFile]:
+        parts = [(split, part) for split, writer in self._writers.items() for part in writer.close()]
+        return [
+            self._workspace.keep(part.path, "data", split=split, rows=part.rows, sha256=part.sha256)
+            for split, part in parts
+        ]
+
+    def abort(self) -> None:
+        for writer in self._writers.values():
+            writer.abort()

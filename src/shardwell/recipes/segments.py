@@ -1,0 +1,84 @@
+"""Fusing steps: all that lie between two steps that need every shard make one pass over a shard."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from shardwell.model.digests import digest, spelled_out
+from shardwell.model.step import CorpusStep
+from shardwell.recipes.check import CheckedStep
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """What one stage does to a shard's rows. That of a plain sync has no steps, and only writes them."""
+
+    schema: pa.Schema
+    """Of the rows that come in, once they have their `_origin`."""
+    origin: str = ""
+    """The dataset that `_origin` names, for rows that have none yet."""
+    text: str = ""
+    enforced: tuple[CheckedStep, ...] = ()
+    """Steps that have seen all shards. Their verdicts apply first."""
+    steps: tuple[CheckedStep, ...] = ()
+    keys: CheckedStep | None = None
+    """The step that needs all shards next. With none, this is the last segment."""
+    sink: CheckedStep | None = None
+    """Writes the rows, in place of Parquet."""
+    writes_rows: bool = True
+    """False where it only takes keys from stored rows, which the next segment then reads again."""
+    concealers: tuple[CheckedStep, ...] = ()
+
+    @property
+    def output(self) -> pa.Schema:
+        """Of the rows that reach the sink."""
+        return self.steps[-1].output if self.steps else self.schema
+
+    @cached_property
+    def identity(self) -> str:
+        """All that decides its files, but for the shard's rows and verdicts."""
+        keys = self.keys and self.keys.step
+        keying = isinstance(keys, CorpusStep) and [type(keys).__name__, keys.version, keys.key_settings()]
+        facts = [spelled_out(self.schema), self.origin, self.text, keying]
+        if self.writes_rows:
+            facts.append([[one.number, one.step.version, list(one.rules.values())] for one in self.enforced])
+            facts.append([one and one.identity for one in (*self.steps, self.sink, *self.concealers)])
+        return digest(facts)
+
+
+def fuse(
+    steps: Sequence[CheckedStep], schema: pa.Schema, origin: str, text: str, *, stored: bool
+) -> tuple[Segment, ...]:
+    """`stored` says whether the source's rows can be read twice."""
+    segments: list[Segment] = []
+    enforced: list[CheckedStep] = []
+    fused: list[CheckedStep] = []
+
+    def end(keys: CheckedStep | None = None, sink: CheckedStep | None = None) -> Segment:
+        first = min((one.number for one in (*enforced, *fused)), default=len(steps))
+        return Segment(
+            schema=schema,
+            origin=origin,
+            text=text,
+            enforced=tuple(enforced),
+            steps=tuple(fused),
+            keys=keys,
+            sink=sink,
+            writes_rows=keys is None or bool(fused) or not (stored or segments),
+            concealers=tuple(one for one in steps if one.conceals and one.number > first),
+        )
+
+    for step in steps:
+        if step.file_format != "parquet":
+            return (*segments, end(sink=step))
+        if isinstance(step.step, CorpusStep):
+            segments.append(end(keys=step))
+            enforced = [step] if segments[-1].writes_rows else [*enforced, step]
+            schema, fused = step.output, []
+        else:
+            fused.append(step)
+    return (*segments, end())

@@ -1,0 +1,142 @@
+"""One shard's rows on their way through a segment's steps, into its sinks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwell.model.batch import Batch
+from shardwell.model.ledger import TEXT_BYTES, Ledger, merge_metadata
+from shardwell.model.receipt import OutputFile
+from shardwell.model.stage import Workspace
+from shardwell.model.step import ORIGIN, CorpusStep, Sink, SinkStep, Verdict, holds_strings
+from shardwell.reading.origins import origins, row_number
+from shardwell.recipes.check import CheckedStep
+from shardwell.recipes.drops import DropLog
+from shardwell.recipes.opening import blamed_on, opened
+from shardwell.recipes.parquet_sink import ParquetSink
+from shardwell.recipes.segments import Segment
+
+
+class ShardWriter:
+    """Nothing reaches the store before `close`."""
+
+    def __init__(
+        self, segment: Segment, verdicts: Sequence[Verdict | None], ledger: Ledger, workspace: Workspace
+    ) -> None:
+        self._segment, self._workspace = segment, workspace
+        # Rows that are only read for their keys are accounted for when they are read again.
+        self._ledger = ledger if segment.writes_rows else Ledger(ledger.shard)
+        self._drops = DropLog(workspace, self._conceal) if segment.writes_rows else None
+        self._numbered = 0
+        self._steps: list[tuple[CheckedStep, Callable[[Batch], None]]] = []
+        for one, verdict in zip(segment.enforced, verdicts, strict=True):
+            with blamed_on(one):
+                step = cast(CorpusStep, one.step)
+                self._steps.append((one, step.enforce(verdict.where, workspace) if verdict else _keep_all))
+        self._steps += [(one, opened(one, one.step.open, workspace)) for one in segment.steps]
+        self._sinks: list[tuple[CheckedStep | None, Sink]] = []
+        if one := segment.sink:
+            self._sinks.append((one, opened(one, cast(SinkStep, one.step).sink, workspace)(workspace)))
+        elif segment.writes_rows:
+            self._sinks.append((None, ParquetSink(segment.output, workspace, observed=not segment.keys)))
+        if one := segment.keys:
+            self._sinks.append((one, opened(one, cast(CorpusStep, one.step).keys, workspace)(workspace)))
+
+    def write(self, split: str, rows: pa.RecordBatch) -> None:
+        self._workspace.check()
+        if self._segment.origin and ORIGIN not in rows.schema.names:
+            numbers = origins(self._segment.origin, self._ledger.shard, self._numbered, rows.num_rows)
+            rows = rows.append_column(self._segment.schema.field(ORIGIN), numbers)
+            self._numbered += rows.num_rows
+        batches = [Batch(rows, split)]
+        if self._steps and self._steps[0][0].number == 1:
+            self._measure(0, batches)
+        for step, apply in self._steps:
+            batches = [out for batch in batches for out in self._through(step, apply, batch)]
+            self._measure(step.number, batches)
+        for batch in batches:
+            for owner, sink in self._sinks:
+                if owner is None:
+                    sink.write(batch)
+                else:
+                    with blamed_on(owner):
+                        batch._through(sink.write, _Account(owner, batch.split, self._ledger, self._drops))
+
+    def close(self) -> list[OutputFile]:
+        outputs = [file for _, sink in self._sinks for file in sink.close()]
+        return [*outputs, *(self._drops.close() if self._drops else ())]
+
+    def abort(self) -> None:
+        for _, sink in self._sinks:
+            sink.abort()
+        if self._drops:
+            self._drops.abort()
+
+    def _through(self, step: CheckedStep, apply: Callable[[Batch], None], batch: Batch) -> list[Batch]:
+        batches = [batch]
+        with blamed_on(step):
+            if len(batch):
+                batches = batch._through(apply, _Account(step, batch.split, self._ledger, self._drops))
+            for one in batches:
+                if not len(one):
+                    one.replace(pa.RecordBatch.from_pylist([], step.output))
+                elif not one.rows.schema.equals(step.output):
+                    one.replace(one.rows.select(step.output.names).cast(step.output))
+        return batches
+
+    def _measure(self, step: int, batches: Sequence[Batch]) -> None:
+        """The bytes of text after a step."""
+        text, schema = self._segment.text, batches[0].rows.schema
+        if text in schema.names and holds_strings(schema.field(text)):
+            sizes = self._ledger.metadata.setdefault(TEXT_BYTES, {})
+            size = sum(pc.sum(pc.binary_length(batch[text])).as_py() or 0 for batch in batches)
+            sizes[str(step)] = sizes.get(str(step), 0) + size
+
+    def _conceal(self, step: int, split: str, rows: pa.RecordBatch) -> list[pa.RecordBatch]:
+        batches = [Batch(rows, split)]
+        for later in (one for one in self._segment.concealers if one.number > step):
+            apply = opened(later, later.step.open, self._workspace)
+            uncounted = _Account(later, split, Ledger(), None)
+            try:
+                batches = [out for one in batches if len(one) for out in one._through(apply, uncounted)]
+            except KeyError:
+                return []  # The column that decides what may be shown is made by a step in between.
+        return [batch.rows for batch in batches]
+
+
+def _keep_all(batch: Batch) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class _Account:
+    step: CheckedStep
+    split: str
+    ledger: Ledger
+    drops: DropLog | None
+
+    def drop(
+        self, rule: str, rows: pa.RecordBatch, at: NDArray[np.intp], notes: Mapping[str, pa.Array]
+    ) -> None:
+        step = self.step
+        if rule not in step.rules:
+            raise ValueError(f"it dropped rows for the rule {rule!r}, which its `check` does not name")
+        duplicates = isinstance(step.step, CorpusStep) and step.step.finds_duplicates
+        self.ledger.drop(step.rules[rule], len(at), duplicates=duplicates)
+        if self.drops and step.samples:
+            self.drops.add(step.number, step.rules[rule], self.split, rows, at, notes)
+
+    def reject(self, rows: pa.RecordBatch, reasons: Sequence[str]) -> None:
+        # By its origin alone, since a later step might have concealed the row.
+        for origin, reason in zip(rows[ORIGIN].to_pylist(), reasons, strict=True):
+            self.ledger.reject(row_number(origin) + 1, reason, str(origin).encode())
+
+    def count(self, counts: Mapping[str, Any]) -> None:
+        self.ledger.metadata = merge_metadata([self.ledger.metadata, dict(counts)])

@@ -1,0 +1,100 @@
+"""`exclude`: drop the rows that a file lists. Only hashes of its entries leave the flow."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
+
+from shardwell.errors import DataError, UsageError
+from shardwell.formats.listing import parse_listing
+from shardwell.model.batch import Batch
+from shardwell.model.step import Effect, Given, Ready, Step, holds_strings
+
+MAX_BYTES = 500_000_000
+
+_HOST = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*:(?=[/\\]))?[/\\]*(?:[^/\\?#]*@)?(\[[^\]]*\]|[^/\\?#:\s]*)", re.I)
+_DOMAIN = re.compile(r"\[[0-9a-f:.]+\]|[\w-]+(\.[\w-]+)*")
+_LONGEST_HOST = 253
+
+
+class Exclude(Step, frozen=True):
+    file: str
+    column: str
+    match: Literal["exact", "domain"] = "exact"
+
+    def check(self, given: Given) -> Effect:
+        column, path = given.column(self.column), given.path(self.file)
+        if not (holds_strings(column) or (self.match == "exact" and pa.types.is_integer(column.type))):
+            raise UsageError(f"{column.name} holds {column.type}, which a list of values cannot match.")
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            raise UsageError(
+                f"{path} must be a file of at most {MAX_BYTES // 10**6} MB, with a value a line."
+            )
+        try:
+            entries = parse_listing(path.read_bytes(), str(path))
+        except DataError as error:
+            raise UsageError(str(error)) from None
+        if self.match == "domain":
+            entries = [_domain(entry, number) for number, entry in enumerate(entries, 1)]
+        return Effect(
+            rules=(self.file,),
+            files={"hashes": np.unique(_hashes(entries)).tobytes()},
+            samples=False,
+            conceals=True,
+            warnings=() if entries else (f"{self.file} lists nothing, so `exclude` drops no row.",),
+        )
+
+    def open(self, ready: Ready) -> Callable[[Batch], None]:
+        listed = np.frombuffer(ready.file("hashes").read_bytes(), "S16")
+
+        def is_listed(values: Iterable[str]) -> NDArray[np.bool_]:
+            hashes = _hashes(values)
+            return np.searchsorted(listed, hashes, "right") > np.searchsorted(listed, hashes)
+
+        def apply(batch: Batch) -> None:
+            values = batch[self.column].cast(pa.large_string()).fill_null("").to_pylist()
+            if self.match == "exact":
+                batch.drop({self.file: is_listed(value.strip() for value in values)})
+                return
+            hosts = list(map(_host, values))
+            pairs = [(host, domain) for host in set(hosts) for domain in _domains_of(host)]
+            hits = is_listed(domain for _, domain in pairs)
+            barred = {host for (host, _), hit in zip(pairs, hits, strict=True) if hit}
+            batch.drop({self.file: np.array([host in barred for host in hosts], bool)})
+
+        return apply
+
+
+def _hashes(values: Iterable[str]) -> NDArray[np.bytes_]:
+    return np.frombuffer(b"".join([xxh3_128_digest(value.encode()) for value in values]), "S16")
+
+
+def _host(url: str) -> str:
+    """Of a URL, with or without its scheme, in the one spelling that DNS has for it."""
+    found = _HOST.match(url)
+    host = (found[1] if found else "").lower().strip(".")[-2 * _LONGEST_HOST :]
+    if not host.isascii():
+        with suppress(UnicodeError):
+            return host.encode("idna").decode()
+    return host
+
+
+def _domains_of(host: str) -> list[str]:
+    labels = host.split(".")
+    return [".".join(labels[start:]) for start in range(len(labels))]
+
+
+def _domain(entry: str, number: int) -> str:
+    entry = entry.partition("#")[0].strip()
+    domain = _host(entry).removeprefix("*.")
+    if len(entry.split()) > 1 or not _DOMAIN.fullmatch(domain):
+        # The entry itself would end up in Prefect's logs and in `status`.
+        raise UsageError(f"entry {number:,} of the list is no domain. Write one a line, as in example.org.")
+    return domain

@@ -1,0 +1,26 @@
+"""`where`: keep the rows for which an expression holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import pyarrow.compute as pc
+
+from shardwell.curate.curation import parts_of, truth_of
+from shardwell.model.batch import Batch
+from shardwell.model.step import Effect, Given, Ready, Step
+
+
+class Where(Step, frozen=True):
+    expr: str
+
+    def check(self, given: Given) -> Effect:
+        return Effect(rules=tuple(parts_of(self.expr, given.schema, "expr")))
+
+    def open(self, ready: Ready) -> Callable[[Batch], None]:
+        rules = parts_of(self.expr, ready.schema, "expr")
+
+        def apply(batch: Batch) -> None:
+            batch.drop({name: pc.invert(truth_of(name, holds, batch.rows)) for name, holds in rules.items()})
+
+        return apply
