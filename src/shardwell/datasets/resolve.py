@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 
 
 def dataset_of(definition: Definition) -> Dataset:
+    if definition.hub:
+        from shardwell.datasets.hub.dataset import hub_dataset
+
+        return hub_dataset(definition, definition.hub)
     if definition.declaration is None:
         return registry.load(definition.name, definition.base, definition.settings)
     from shardwell.datasets.declared import declared

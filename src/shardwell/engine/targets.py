@@ -1,11 +1,15 @@
-"""Which dataset a name or a declaration's path stands for."""
+"""Which dataset a name, a declaration's path or `hf:OWNER/REPO` stands for."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from shardwell.datasets import registry
+from shardwell.datasets.hub.names import is_hub, repository_of
 from shardwell.errors import UsageError
 from shardwell.model.commit import Definition
 from shardwell.model.options import SyncOptions
+from shardwell.model.secrets import redact
 from shardwell.reading.refs import split_name
 from shardwell.store.shelf import Shelf, configs_of
 
@@ -13,22 +17,27 @@ from shardwell.store.shelf import Shelf, configs_of
 def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Definition, str | None]:
     """The definition, and the config's name if the target is a derived config that the store has."""
     declaration = None
-    if target.lower().endswith(".toml"):
+    if target.lower().endswith(".toml") and not is_hub(target):
         from shardwell.datasets.declared import declared, load_declaration
 
         declaration = load_declaration(target)
         dataset = declared(declaration, None, options.set)
     else:
         if "@" in target:
-            raise UsageError(f"A sync makes the next revision, so leave the @ out of {target}.")
+            branch = " For a branch or a commit, add --set revision=NAME." * is_hub(target)
+            raise UsageError(
+                f"A sync makes the next revision, so leave the @ out of {redact(target)}.{branch}"
+            )
         name, config = split_name(target)
         recorded = recorded_definition(Shelf(store, name, config or registry.default_config(name)))
         if recorded and config not in (None, recorded.base):
             if options.filter or options.where or options.dedup or options.columns or options.set:
-                raise UsageError(
-                    f"{target} has a recipe already. Give a whole new one to {name}/{recorded.base}."
-                )
-            return recorded, config
+                base = Shelf(store, name, recorded.base)
+                raise UsageError(f"{target} has a recipe already. Give a whole new one to {base}.")
+            return _at_newest_commit(recorded, store, options, config) if recorded.hub else recorded, config
+        if repository_of(name):
+            asked = _definition(name, config or "", None, options.set, options)
+            return _at_newest_commit(asked, store, options, options.as_), None
         if name not in registry.BUILT_IN:
             known = [recorded, *map(recorded_definition, configs_of(store, name))]
             declaration = next((one.declaration for one in known if one), None)
@@ -38,19 +47,39 @@ def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Defini
             from shardwell.datasets.declared import declared
 
             dataset = declared(declaration, config, options.set)
-    definition = Definition(
-        name=dataset.name,
-        base=dataset.config,
-        declaration=declaration,
-        filters=tuple(sorted(set(options.filter))),
-        where=options.where,
-        dedup=options.dedup,
-        columns=options.columns,
-        settings={key: str(value) for key, value in sorted(dataset.settings.items())},
-    )
-    return definition, None
+    return _definition(dataset.name, dataset.config, declaration, dataset.settings, options), None
+
+
+def renewed(definition: Definition, shelf: Shelf, options: SyncOptions) -> Definition:
+    """What a refresh of `shelf` syncs: as recorded, but on the Hub at the branch's newest commit."""
+    if definition.hub is None:
+        return definition
+    from shardwell.engine import hub
+
+    return hub.for_refresh(definition, shelf, options)
 
 
 def recorded_definition(shelf: Shelf) -> Definition | None:
     latest = shelf.latest()
     return shelf.tracking(latest).definition if latest else None
+
+
+def _at_newest_commit(asked: Definition, store: str, options: SyncOptions, config: str | None) -> Definition:
+    from shardwell.engine import hub
+
+    return hub.for_sync(asked, store, options, config)
+
+
+def _definition(
+    name: str, base: str, declaration: str | None, settings: Mapping[str, object], options: SyncOptions
+) -> Definition:
+    return Definition(
+        name=name,
+        base=base,
+        declaration=declaration,
+        filters=tuple(sorted(set(options.filter))),
+        where=options.where,
+        dedup=options.dedup,
+        columns=options.columns,
+        settings={key: str(value) for key, value in sorted(settings.items())},
+    )

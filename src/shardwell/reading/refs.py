@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 
+from shardwell.datasets.hub.names import is_hub, repository_of, split_hub_name
 from shardwell.datasets.registry import ALIASES, default_config
 from shardwell.errors import UsageError
 from shardwell.model.commit import Commit
@@ -15,6 +16,8 @@ Location = str | os.PathLike[str] | None
 
 
 def split_name(text: str) -> tuple[str, str | None]:
+    if is_hub(text):
+        return split_hub_name(text)
     name, slash, config = ALIASES.get(text, text).partition("/")
     if not NAME.fullmatch(name) or (slash and not NAME.fullmatch(config)):
         raise UsageError(
@@ -33,11 +36,18 @@ def find_shelf(text: str, store: Location = None) -> Shelf:
     others = [other for other in configs_of(location, name) if other.numbers()]
     if config is None and len(others) == 1:
         return others[0]
+    if config is None and repository_of(name) and (found := list(filter(_is_cards_default, others))):
+        return found[0]
     near = [str(other) for other in others] or difflib.get_close_matches(text, map(str, published(location)))
     hint = (
         f"It has {', '.join(near[:10])}." if near else f"Run `shardwell sync {text}` first, or check --store."
     )
     raise UsageError(f"The store at {location} has no {text}. {hint}")
+
+
+def _is_cards_default(shelf: Shelf) -> bool:
+    definition = shelf.commit(shelf.numbers()[-1]).tracking.definition
+    return bool(definition.hub and definition.hub.is_default and definition.base == shelf.config)
 
 
 def find_history(ref: str, store: Location = None) -> tuple[Shelf, list[int], bool]:

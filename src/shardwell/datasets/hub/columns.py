@@ -1,0 +1,164 @@
+"""A config's declaration: drafted from a few of its files, and afterwards changed only where it must be.
+
+Another column or type builds every shard again, so no later sample may change one by chance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from shardwell.datasets.declared import toml_text, types
+from shardwell.datasets.declared.declaration import changed_fields, from_document, to_document
+from shardwell.datasets.hub.drafting import Draft, Samples, draft, spread
+from shardwell.datasets.hub.layout import path_of
+from shardwell.datasets.hub.reader_keys import feature_types, reader_keys, unapplied
+from shardwell.errors import DataError, TransientError, UsageError
+from shardwell.model.columns import is_json
+from shardwell.model.commit import HubCommit
+from shardwell.model.dataset import About, Shard
+
+
+@dataclass(frozen=True)
+class DataFiles:
+    kind: str
+    fresh: Sequence[Shard]
+    """Those that this sync must fetch anyway."""
+    staying: Sequence[Shard]
+    """Those that the store has."""
+    samples: Samples
+
+
+@dataclass(frozen=True)
+class Described:
+    """What the card and the user say."""
+
+    about: About
+    features: Sequence[Any]
+    options: Mapping[str, Any]
+    settings: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Declared:
+    declaration: str
+    reader: dict[str, Any]
+    left_out: dict[str, str]
+    warnings: list[str]
+
+
+def declare(
+    files: DataFiles, described: Described, before: HubCommit | None, *, may_rebuild: bool, may_lose: bool
+) -> Declared:
+    reader = reader_keys(files.kind, described.options, described.settings)
+    stated = {} if files.kind == "parquet" else feature_types(described.features)
+
+    def look(paths: Sequence[str]) -> Draft:
+        return draft(files.kind, paths, files.samples, reader, stated)
+
+    left_out: dict[str, str] = {}
+    if before is None or (before.kind, before.reader) != (files.kind, reader):
+        found = look(spread([*files.fresh, *files.staying]))
+    elif not files.staying:
+        found = _replaced(_recorded(before), look(spread(files.fresh)), files.kind, may_lose)
+    else:
+        found, left_out = _extended(before, files, look, may_rebuild)
+
+    document = {"name": "hub", **changed_fields(described.about), **found.keys}
+    columns = {column.name: types.spell_column(column) for column in found.schema}
+    for key, spelled in described.settings.items():
+        if key.startswith("columns."):
+            columns[key.removeprefix("columns.")] = spelled
+    try:
+        declaration = toml_text.dump(to_document(from_document(document | {"columns": columns})))
+    except UsageError as error:
+        raise UsageError(f"The card or --set gives a key that cannot be used: {error}") from None
+    warnings = [*found.doubts, *unapplied(described.options), *_folder_keys(files, columns)]
+    return Declared(declaration, reader, left_out, warnings)
+
+
+def _recorded(before: HubCommit) -> Draft:
+    document = toml_text.parse(before.declaration)
+    others = ("name", "columns", *vars(About()))
+    keys = {key: value for key, value in document.items() if key not in others}
+    return Draft(keys, from_document(document).schema)
+
+
+def _replaced(old: Draft, new: Draft, kind: str, may_lose: bool) -> Draft:
+    """Every file is new. A column that is gone stays, empty, so that the gate stops the revision."""
+    merged = _merged(old.schema, new.schema, kind)
+    schema = pa.schema(column for column in merged if column.name in new.schema.names or not may_lose)
+    is_positional = new.keys.get("csv", {}).get("header") is False
+    schema = new.schema if is_positional and new.schema.names != old.schema.names else schema
+    return Draft(new.keys, schema, [*new.doubts, *_changes(old.schema, schema)])
+
+
+def _extended(
+    before: HubCommit, files: DataFiles, look: Callable[[Sequence[str]], Draft], may_rebuild: bool
+) -> tuple[Draft, dict[str, str]]:
+    """Some files stay. Also gives the new columns that are left out, so that those need no new build."""
+    old, present = _recorded(before), {path_of(shard) for shard in (*files.fresh, *files.staying)}
+    left_out = {name: path for name, path in before.left_out.items() if path in present}
+    odd = list(dict.fromkeys(left_out.values()))[:6]
+    for path in spread(files.fresh):
+        # Its own shard will say what is wrong with a file that cannot be sampled.
+        with suppress(DataError, TransientError):
+            seen = look([path]).schema
+            left_out = {name: path for name in seen.names if name not in old.schema.names} | left_out
+            odd += [path] * (_merged(old.schema, seen, files.kind) != old.schema)
+    if not (may_rebuild and odd):
+        return old, dict(list(left_out.items())[:20])
+    new = look(list(dict.fromkeys([*spread(files.staying)[:2], *odd])))
+    schema = _merged(old.schema, new.schema, files.kind)
+    return Draft(old.keys, schema, [*new.doubts, *_changes(old.schema, schema)]), {}
+
+
+def _merged(old: pa.Schema, new: pa.Schema, kind: str) -> pa.Schema:
+    columns = {column.name: column for column in old}
+    for column in new:
+        if column.name not in columns or not _holds(columns[column.name], column, kind):
+            columns[column.name] = column
+    return pa.schema(columns.values())
+
+
+def _holds(old: pa.Field, new: pa.Field, kind: str) -> bool:
+    """Whether a column takes the values of a sample that was drafted as `new`."""
+    was, now = old.type, new.type
+    if is_json(old) or was == now:
+        return True
+    if pa.types.is_struct(was) and pa.types.is_struct(now):
+        return all(one.name in was.names and _holds(was.field(one.name), one, kind) for one in now)
+    if pa.types.is_list(was) and pa.types.is_list(now):
+        return _holds(was.value_field, now.value_field, kind)
+    if kind == "parquet":
+        return False
+    if was == pa.string():
+        return kind != "json" or pa.types.is_temporal(now)
+    return bool(
+        (pa.types.is_floating(was) and pa.types.is_integer(now))
+        or (pa.types.is_timestamp(was) and pa.types.is_date(now))
+        or (pa.types.is_map(was) and pa.types.is_struct(now))
+    )
+
+
+def _changes(old: pa.Schema, new: pa.Schema) -> list[str]:
+    changes = [f"{name} is gone" for name in old.names if name not in new.names]
+    for column in new:
+        if column.name not in old.names:
+            changes.append(f"{column.name} is new")
+        elif column != old.field(column.name):
+            changes.append(f"{column.name} is now {types.spell_column(column).removesuffix('?')}")
+    return [f"Upstream's columns have changed: {', '.join(changes[:10])}."] if changes else []
+
+
+def _folder_keys(files: DataFiles, columns: Mapping[str, str]) -> list[str]:
+    folders = [folder for shard in files.fresh[:1] for folder in shard.id.split("/")[:-1] if "=" in folder]
+    return [
+        f"The folder {folder} gives no column, as in `datasets`. For one, add --set columns.{key}=string."
+        for folder in folders
+        if (key := folder.partition("=")[0]) not in columns
+    ]

@@ -1,0 +1,60 @@
+"""From a recorded commit to its dataset. Only listing its shards asks the Hub."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from shardwell.datasets.declared import declared, toml_text
+from shardwell.datasets.hub import api, layout
+from shardwell.datasets.hub.names import repository_of
+from shardwell.model.dataset import Dataset, Input, Read, Shard, Source, SplitBatch, Upstream
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from shardwell.model.commit import Definition, HubCommit
+    from shardwell.model.ledger import Ledger
+
+
+def hub_dataset(definition: Definition, hub: HubCommit) -> Dataset:
+    repository = repository_of(definition.name) or ""
+    plain = declared(hub.declaration, None, {})
+    assert plain.read
+    left_out = [
+        f"The column {name} of {path} is new, and is left out. `shardwell sync` takes it, "
+        "and builds every shard again."
+        for name, path in hub.left_out.items()
+    ]
+    return replace(
+        plain,
+        name=definition.name,
+        config=definition.base,
+        settings=definition.settings,
+        list_shards=partial(_list_shards, repository, hub),
+        sources=partial(_sources, repository, hub.commit),
+        read=partial(_read, plain.read, toml_text.parse(hub.declaration)["files"]["train"][0]),
+        store_format=2,
+        is_snapshot=True,
+        metadata={"hub": {"repository": repository, "config": hub.config, "commit": hub.commit}},
+        warnings=(*hub.warnings, *left_out),
+    )
+
+
+def _list_shards(repository: str, hub: HubCommit, upstream: Upstream) -> Iterator[Shard]:
+    files = api.files_of(repository, hub.commit, layout.folder_of(hub.splits))
+    return layout.shards_of((file for file in files if layout.kind_of(file.path) == hub.kind), hub.splits)
+
+
+def _sources(repository: str, commit: str, shard: Shard) -> dict[str, Source]:
+    path = layout.path_of(shard)
+    return {"data": Source(path, (api.url_of(repository, commit, path),), pin=api.pin_of(shard.locator))}
+
+
+def _read(
+    read: Read, entry: str, shard: Shard, inputs: Mapping[str, Input], ledger: Ledger
+) -> Iterator[pa.RecordBatch | SplitBatch]:
+    """A declared dataset looks in the locator for the members of an archive."""
+    return read(shard._replace(locator=entry), inputs, ledger)

@@ -1,0 +1,130 @@
+"""Which files of a repository are data, and of which split, by the rules of Hugging Face's `datasets`."""
+
+from __future__ import annotations
+
+import glob
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+
+from fsspec.utils import glob_translate
+
+from shardwell.datasets.hub.api import HubFile
+from shardwell.errors import DataError
+from shardwell.model.dataset import Shard
+
+Splits = dict[str, tuple[str, ...]]
+
+# Of two kinds that are equally common, the earlier is the data.
+READABLE = {
+    "parquet": ("parquet", "geoparquet", "gpq"),
+    "json": ("jsonl", "json", "ndjson"),
+    "csv": ("csv",),
+    "tsv": ("tsv",),
+    "text": ("txt",),
+    "zip": ("zip",),
+}
+_UNREADABLE = {
+    "Arrow files": ("arrow",),
+    "WebDataset archives": ("tar",),
+    "images": ("jpg", "jpeg", "png", "gif", "webp", "bmp", "tif", "tiff"),
+    "audio files": ("wav", "flac", "mp3", "ogg", "opus"),
+    "videos": ("mp4", "mkv", "avi", "mov", "webm"),
+    "documents": ("pdf", "xml", "conll", "conllu"),
+    "HDF5 files": ("h5", "hdf5"),
+}
+_KINDS = {ending: kind for kind, endings in (READABLE | _UNREADABLE).items() for ending in endings}
+_RANKS = {kind: rank for rank, kind in enumerate(READABLE | _UNREADABLE)}
+_NOT_DATA = {"config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "dummy_data.zip"}
+_CAPTIONS = {"metadata.csv", "metadata.jsonl", "metadata.parquet"}
+_KEYWORDS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "dev", "val"),
+    "test": ("test", "testing", "eval", "evaluation"),
+}
+_EDGE = "[-._ 0-9]"
+_IN_FOLDER = ("**/{word}/**", "**/{word}{edge}*/**", "**/*{edge}{word}/**", "**/*{edge}{word}{edge}*/**")
+_IN_FILE = ("**/{word}{edge}*", "**/*{edge}{word}{edge}*")
+_NUMBERED = "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9]*.*"
+
+
+def kind_of(path: str) -> str | None:
+    """By any ending, so that `a.jsonl.gz` is JSON. The last one counts: `a.txt.parquet` is Parquet."""
+    endings = path.rpartition("/")[2].lower().split(".")[1:]
+    return next((_KINDS[ending] for ending in reversed(endings) if ending in _KINDS), None)
+
+
+def commonest_kind(paths: Collection[str]) -> str | None:
+    """Beside images or audio, a metadata file only describes them."""
+    counts = Counter(kind_of(path) for path in paths if posixpath.basename(path) not in _CAPTIONS)
+    counts = counts or Counter(map(kind_of, paths))
+    return min(filter(None, counts), key=lambda kind: (-counts[kind], _RANKS[kind]), default=None)
+
+
+def folder_of(splits: Splits) -> str:
+    """The deepest folder that holds all that the globs can match, so that only it need be listed."""
+    literal = (re.split(r"[*?\[]", pattern)[0] for patterns in splits.values() for pattern in patterns)
+    return posixpath.commonpath([posixpath.dirname(start) for start in literal])
+
+
+def inferred_splits(files: Sequence[HubFile], folder: str) -> Splits:
+    """For a card that names no files: numbered shards, or else keywords in folders, or else in names."""
+    start = f"{folder}/" if folder else ""
+    root, paths = glob.escape(start), [file.path for file in files if kind_of(file.path)]
+    numbered = filter(_matcher(f"{root}data/*{_NUMBERED}"), paths)
+    if names := {re.split(r"-\d{5}-of-\d{5}", posixpath.basename(path))[0] for path in numbered}:
+        ordered = [*(name for name in _KEYWORDS if name in names), *sorted(names - _KEYWORDS.keys())]
+        return {name: (f"{root}data/{glob.escape(name)}{_NUMBERED}",) for name in ordered}
+    for forms in (_IN_FOLDER, _IN_FILE):
+        splits = {}
+        for split, words in _KEYWORDS.items():
+            likely = list(filter(re.compile("|".join(words)).search, paths))
+            patterns = (root + form.format(word=word, edge=_EDGE) for word in words for form in forms)
+            if used := tuple(pattern for pattern in patterns if any(map(_matcher(pattern), likely))):
+                splits[split] = used
+        if splits:
+            return splits
+    return everything(folder)
+
+
+def everything(folder: str) -> Splits:
+    return {"train": (posixpath.join(glob.escape(folder), "**"),)}
+
+
+def shards_of(files: Iterable[HubFile], splits: Mapping[str, Sequence[str]]) -> Iterator[Shard]:
+    """Glob by glob. A file counts once in a split, and its id in any later split ends in `#<split>`."""
+    locators = dict(files)
+    taken: set[str] = set()
+    for split, patterns in splits.items():
+        found = dict.fromkeys(path for pattern in patterns for path in _matches(pattern, locators))
+        for path in found:
+            yield Shard(f"{path}#{split}" if path in taken else path, split, locators[path])
+        taken.update(found)
+
+
+def path_of(shard: Shard) -> str:
+    return shard.id.removesuffix(f"#{shard.split}")
+
+
+def _matches(pattern: str, paths: Collection[str]) -> Iterable[str]:
+    # A card may name thousands of files one by one.
+    if not glob.has_magic(pattern):
+        return [pattern] if pattern in paths else []
+    return filter(_matcher(pattern), paths)
+
+
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """A wildcard passes over dot files, `__folders__` and the files that describe a repository."""
+    try:
+        matches = re.compile(glob_translate(pattern)).match
+    except (ValueError, re.error) as error:
+        raise DataError(f"The card's glob {pattern!r} cannot be used: {error}.") from None
+    hidden = _hidden_parts(pattern)
+    return lambda path: bool(
+        matches(path) and _hidden_parts(path) == hidden and path.rpartition("/")[2] not in _NOT_DATA
+    )
+
+
+def _hidden_parts(path: str) -> tuple[int, int]:
+    return f"/{path}".count("/."), f"/{path}".rpartition("/")[0].count("/__")

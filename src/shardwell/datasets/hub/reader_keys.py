@@ -1,0 +1,97 @@
+"""What the card, in the words of `datasets`, and `--set` say about reading, as keys of a declaration."""
+
+from __future__ import annotations
+
+import csv
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shardwell.datasets.declared import types
+
+_CSV = {
+    "sep": "delimiter",
+    "delimiter": "delimiter",
+    "quotechar": "quote",
+    "escapechar": "escape",
+    "encoding": "encoding",
+    "decimal": "decimal",
+    "skiprows": "skip_lines",
+    "skipinitialspace": "trim",
+}
+_APPLIED = {
+    *("config_name", "default", "description", "version", "features", "chunksize", "batch_size"),
+    *("field", "sample_by", "header", "names", "column_names", "quoting", *_CSV),
+}
+_LISTS = ("list", "sequence", "large_list")
+
+
+def reader_keys(kind: str, options: Mapping[str, Any], settings: Mapping[str, str]) -> dict[str, Any]:
+    """`names`, which no declaration has, lists the columns of a table whose files do not name them."""
+    keys: dict[str, Any] = {}
+    if kind in ("csv", "tsv"):
+        keys = _table_keys(kind, options)
+    elif kind == "json" and options.get("field"):
+        keys["records"] = options["field"]
+    elif kind == "text" and (unit := options.get("sample_by")):
+        keys["unit"] = "file" if unit == "document" else unit
+    if kind == "text" and options.get("encoding"):
+        keys["encoding"] = options["encoding"]
+    for key, value in settings.items():
+        if key.startswith("csv."):
+            keys.setdefault("csv", {})[key.removeprefix("csv.")] = _csv_value(key, value)
+        elif key in ("records", "unit", "encoding"):
+            keys[key] = value
+    return keys
+
+
+def unapplied(options: Mapping[str, Any]) -> list[str]:
+    names = [str(name) for name in options if name not in _APPLIED]
+    return [f"The card's reader options {', '.join(names)[:200]} are not applied."] if names else []
+
+
+def feature_types(features: Sequence[Any]) -> dict[str, str]:
+    """Of the features that a declaration can say. The others, such as labels, are left to the sample."""
+    named = (one for one in features if isinstance(one, dict) and isinstance(one.get("name"), str))
+    spelled = {one["name"]: _spelled(one, 0) for one in named}
+    return {name: kind for name, kind in spelled.items() if types.parse_column(name, kind)}
+
+
+def _spelled(feature: object, depth: int) -> str:
+    if depth > 8:
+        return ""
+    if isinstance(feature, str):
+        return "timestamp" if feature.startswith("timestamp") else feature.removeprefix("large_")
+    if isinstance(feature, list) and all(isinstance(one, dict) for one in feature):
+        fields = (f"{json.dumps(str(one.get('name')))}: {_spelled(one, depth + 1)}" for one in feature)
+        return f"struct<{', '.join(fields)}>"
+    if not isinstance(feature, dict):
+        return ""
+    # A sequence of named fields is stored as a struct of lists.
+    if (key := next((key for key in _LISTS if key in feature), None)) and not (
+        key == "sequence" and isinstance(feature[key], list)
+    ):
+        return f"list<{_spelled(feature[key], depth + 1)}>"
+    return _spelled(feature.get("struct", feature.get("dtype")), depth + 1)
+
+
+def _table_keys(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    table = {"delimiter": "\t"} if kind == "tsv" else dict[str, Any]()
+    table |= {key: options[name] for name, key in _CSV.items() if options.get(name) is not None}
+    if options.get("quoting") == csv.QUOTE_NONE:
+        table["quote"] = ""
+    names, header = options.get("column_names") or options.get("names"), options.get("header", "infer")
+    table["header"] = header is not None and not names
+    if isinstance(header, int) and isinstance(skipped := table.get("skip_lines", 0), int):
+        table["skip_lines"] = skipped + header + bool(names)
+    return {"csv": table} | ({"names": list(map(str, names))} if isinstance(names, list) else {})
+
+
+def _csv_value(key: str, value: str) -> object:
+    if key in ("csv.header", "csv.trim", "csv.skip_lines", "csv.null_values") or value == '""':
+        try:
+            return tomllib.loads(f"value = {value}")["value"]
+        except ValueError:
+            pass  # The declaration's own check says what it must be.
+    return value
