@@ -1,36 +1,15 @@
 import gzip
-import io
 import random
 import tarfile
-import zipfile
 
 import pytest
 
 from shardwell.errors import CorruptFile, DataError
 from shardwell.formats.archive import members
 from tests.support.inputs import LocalInput
+from tests.support.packing import tar_of, zip_of
 
 FILES = {"readme.txt": b"hello\n", "dac/train.txt": random.Random(0).randbytes(30_000), "empty": b""}
-
-
-def tar_of(files, mode="w", **attributes):
-    sink = io.BytesIO()
-    with tarfile.open(fileobj=sink, mode=mode) as tar:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            for key, value in attributes.items():
-                setattr(entry, key, value)
-            tar.addfile(entry, io.BytesIO(data))
-    return sink.getvalue()
-
-
-def zip_of(files):
-    sink = io.BytesIO()
-    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return sink.getvalue()
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def test_an_empty_listing_has_no_entries():
     [
         (b"a\ncaf\xe9\n", "Line 2 of the listing list.txt is not UTF-8"),
         (b"\x1f\x8b\x08\0\0\0", "is not text"),
-        ("abc".encode("utf-16")[:-1], "starts as UTF-16-LE text but is not"),
+        ("abc".encode("utf-16")[:-1], "starts as UTF-16 text but is not"),
     ],
 )
 def test_what_is_not_text_is_refused(data, cause):

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from shardwell.datasets import read_csv
 from shardwell.datasets.declared.types import parse_column
+from shardwell.model.ledger import UNDECLARED, WARNINGS
 from tests.support.inputs import LocalInput, recording_ledger
 
 
@@ -22,7 +23,17 @@ def read_file(path, schema, reader=read_csv, **settings):
     rows = [tuple(row.values()) for batch in batches for row in batch.to_pylist()]
     assert ledger.read == len(rows) + len(rejects)
     lines = [reject["line"] for reject in rejects]
-    return SimpleNamespace(rows=rows, rejects=rejects, lines=lines, repaired=ledger.repaired, batches=batches)
+    warnings = [text.replace("{count}", str(n)) for text, n in ledger.metadata.get(WARNINGS, {}).items()]
+    undeclared = list(ledger.metadata.get(UNDECLARED, ()))
+    return SimpleNamespace(
+        rows=rows,
+        rejects=rejects,
+        lines=lines,
+        repaired=ledger.repaired,
+        batches=batches,
+        warnings=warnings,
+        undeclared=undeclared,
+    )
 
 
 def read_bytes(folder, data, schema, **settings):

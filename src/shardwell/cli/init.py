@@ -5,120 +5,242 @@ from __future__ import annotations
 import argparse
 import glob
 import os
+import posixpath
 import re
 import shlex
+import sys
 import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
+from urllib.parse import unquote
 
 from shardwell.cli.output import Output
 from shardwell.datasets.declared import toml_text
-from shardwell.datasets.declared.declaration import Declaration, check_name, to_document
-from shardwell.datasets.declared.draft import Sample, guess
+from shardwell.datasets.declared.declaration import check_name, to_document
+from shardwell.datasets.declared.draft import guess, with_folder_columns
 from shardwell.datasets.declared.files import check_entry, is_glob
+from shardwell.datasets.declared.guess_files import data_files, patterns_of
+from shardwell.datasets.declared.guess_splits import is_split_word, shared_folders, splits_of
+from shardwell.datasets.declared.members import ARCHIVE, cut_members, is_hidden, matcher
+from shardwell.datasets.declared.samples import Sample, member_samples
 from shardwell.datasets.registry import BUILT_IN
 from shardwell.errors import DataError, UsageError
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute, is_http
 from shardwell.model.text import one_line
 from shardwell.transfer.sample import first_bytes, whole_file
+from shardwell.transfer.tail import last_bytes
 from shardwell.transfer.upstream import glob_files
 
 SAMPLED_FILES = 6
-_SPLITS = {"train": "train", "training": "train", "test": "test", "validation": "validation"}
-_SPLITS |= dict.fromkeys(("valid", "val", "dev"), "validation")
-_DATA_FILE = re.compile(r"\.(jsonl?|ndjson|csv|tsv|parquet)(\.(gz|zst|zstd|bz2|xz))?$", re.IGNORECASE)
+_FEW = 20
+"""So many entries are still easy to read."""
+_KINDS = "JSON, JSON Lines, CSV, TSV, Parquet, text or WET"
+
+
+@dataclass(frozen=True)
+class _Argument:
+    """What one argument stands for."""
+
+    start: str
+    """The folder that it names, or that holds all it names."""
+    files: list[str]
+    pattern: str = ""
+    """Its glob."""
+    beside: list[str] | None = None
+    """For a folder, everything in it."""
+    members: tuple[str, ...] = ()
+    """Its patterns after ::."""
+
+
+@dataclass(frozen=True)
+class _DataFile:
+    location: str
+    member: str
+    sample: Sample
+    split: str = "train"
 
 
 def init(args: argparse.Namespace) -> Output:
     if args.output and os.path.lexists(args.output):
         raise _exists(args.output)
     name = check_name(args.name) if args.name else None
+    home = os.path.dirname(os.path.abspath(args.output)) if args.output else os.getcwd()
+    doubts: list[str] = []
     try:
-        entries = {entry: found for given in args.files for entry, found in _entries(given).items()}
         with tempfile.TemporaryDirectory(prefix="shardwell-") as folder:
-            found = guess([_sample(location, Path(folder)) for location in _to_sample(entries)])
+            entries = _entries([_argument(given, doubts) for given in args.files], Path(folder), doubts)
+            every = [file for files in entries.values() for file in files]
+            found = guess([file.sample for file in _to_sample(entries)], [file.sample for file in every])
     except DataError as error:
         raise UsageError(str(error)) from None
-    home = os.path.dirname(os.path.abspath(args.output)) if args.output else os.getcwd()
-    files: dict[str, tuple[str, ...]] = {}
-    for entry, locations in entries.items():
-        split = _split_of(locations, home)
-        files[split] = (*files.get(split, ()), _written(entry, home))
-    name = name or _name_from(args.output, next(iter(entries.values()))[0])
-    document = to_document(Declaration(name, found.format, files, found.schema, csv=found.csv))
+    found = with_folder_columns(found, (_path(file, _written(file.location, home)) for file in every))
+    files: dict[str, list[str]] = {}
+    for (entry, pattern), (first, *_) in entries.items():
+        files.setdefault(first.split, []).append(_written(entry, home) + (pattern and f"::{pattern}"))
+    name = name or _name_from(args.output, every[0].location)
+    document = to_document(found.declaration(name, {split: tuple(them) for split, them in files.items()}))
+    doubts = [one_line(redact(doubt)) for doubt in (*found.doubts, *doubts)]
     notes = ['Drafted from a sample. A "?" makes a column optional; a row that lacks any other is rejected.']
-    notes += [one_line(doubt) for doubt in found.doubts]
-    text = "".join(f"# {note}\n" for note in notes) + toml_text.dump(document)
-    value = {"name": name, "path": args.output, "declaration": text, "warnings": list(found.doubts)}
+    text = "".join(f"# {note}\n" for note in notes + doubts) + toml_text.dump(document)
+    value = {"name": name, "path": args.output, "declaration": text, "warnings": doubts}
     if not args.output:
+        if not (args.json or sys.stdout.isatty()):  # The comments are going to a file.
+            print(*doubts, sep="\n", end="\n" * bool(doubts), file=sys.stderr)
         return Output(value, text.rstrip("\n"))
     _write(args.output, text)
     lines = [
         f"Wrote {args.output}.",
-        *found.doubts,
+        *doubts,
         f"Check it, then run: shardwell sync {shlex.quote(args.output)}",
     ]
     return Output(value, "\n".join(lines))
 
 
-def _entries(given: str) -> dict[str, list[str]]:
-    """The absolute entries that an argument stands for, each with its files."""
-    location = given if is_http(given) else absolute(given)
-    check_entry(location if given else "", "FILE")
+def _argument(given: str, doubts: list[str]) -> _Argument:
+    check_entry(given, "FILE")
+    written, members = cut_members(given)
+    location = written if is_http(written) else absolute(written)
     if os.path.isdir(location):
-        return _in_folder(location, given)
-    if os.path.exists(location) or not is_glob(given):
-        return {location: [location]}
+        names = [name[len(location) + 1 :] for name in glob_files(f"{glob.escape(location)}/**/*")]
+        names = [name for name in names if not is_hidden(name)]
+        chosen, left_out = data_files(names, written)
+        if not chosen:
+            raise UsageError(
+                f"The folder {given} holds no {_KINDS} file. Name its files one by one, or by a glob."
+            )
+        doubts += left_out
+        return _Argument(location, [f"{location}/{name}" for name in chosen], beside=names)
+    if os.path.exists(location) or not is_glob(written):
+        return _Argument(posixpath.dirname(_plain(location)), [location], members=tuple(members))
     here = os.path.join(os.getcwd(), "")
     pattern = glob.escape(here) + location.removeprefix(here) if location.startswith(here) else location
-    if not (found := [name for name in glob_files(pattern) if not os.path.basename(name).startswith(".")]):
-        raise UsageError(f"No file matches {redact(given)}.")
-    return _by_split(location, found, os.getcwd())
+    found = [name for name in glob_files(pattern) if not is_hidden(posixpath.basename(name))]
+    if not found:
+        raise UsageError(f"No file matches {redact(written)}.")
+    return _Argument("/".join(shared_folders(found)), found, location, members=tuple(members))
 
 
-def _in_folder(folder: str, given: str) -> dict[str, list[str]]:
-    """A pattern for each subfolder, split and kind of file, so that later files are picked up too."""
-    entries: dict[str, list[str]] = {}
-    for location in glob_files(f"{glob.escape(folder)}/**/*"):
-        parent, name = os.path.split(location)
-        if (ending := _DATA_FILE.search(name)) and "/." not in location[len(folder) :]:
-            entries.setdefault(f"{parent}/*{ending[0]}", []).append(location)
-    if not entries:
-        raise UsageError(f"The folder {given} holds no JSON Lines, CSV, TSV or Parquet file.")
-    parts = (_by_split(pattern, found, folder) for pattern, found in entries.items())
-    return {entry: found for part in parts for entry, found in part.items()}
+def _entries(
+    arguments: list[_Argument], folder: Path, doubts: list[str]
+) -> dict[tuple[str, str], list[_DataFile]]:
+    """Each absolute entry with its pattern of members, and the files that it stands for, all of one split."""
+    inside: dict[str, list[str]] = {}
+    found = [list(_data_files(argument, folder, inside, doubts)) for argument in arguments]
+    top = _top([argument.start for argument in arguments])
+    paths = [_path(file, file.location).removeprefix(top) for files in found for file in files]
+    splits, unsure = splits_of(paths)
+    doubts += unsure
+    left = iter(splits)
+    entries: dict[tuple[str, str], list[_DataFile]] = {}
+    for argument, files in zip(arguments, found, strict=True):
+        placed = [replace(file, split=next(left)) for file in files]
+        outer, inner = _file_patterns(argument, placed), _member_patterns(argument, placed, inside)
+        for file in placed:
+            entries.setdefault(
+                (outer[file.location], inner.get((file.location, file.member), "")), []
+            ).append(file)
+    return entries
 
 
-def _by_split(pattern: str, found: list[str], home: str) -> dict[str, list[str]]:
-    """The files one by one where the pattern would mix splits."""
-    if len({_split_of([location], home) for location in found}) > 1:
-        return {location: [location] for location in found}
-    return {pattern: found}
+def _data_files(
+    argument: _Argument, folder: Path, inside: dict[str, list[str]], doubts: list[str]
+) -> Iterator[_DataFile]:
+    """`inside` gets the names in each archive. Of many, the later are taken to be like the first few."""
+    members: dict[str, Sample] = {}
+    chosen: list[str] = []
+    for location in argument.files:
+        name = posixpath.basename(_plain(location))
+        whole = partial(whole_file, location, folder)
+        sample = Sample(name, partial(first_bytes, location), whole, partial(last_bytes, location))
+        if not (argument.members or ARCHIVE.search(name)):
+            yield _DataFile(location, "", sample)
+            continue
+        if not members or len(inside) < SAMPLED_FILES:
+            members = member_samples(sample, folder)
+            if argument.members:
+                chosen = list(filter(matcher(argument.members), members))
+            else:
+                chosen, left_out = data_files(list(members), name)
+                doubts += left_out
+            if not chosen:
+                wanted = (
+                    f"member that matches {argument.members[0]}" if argument.members else f"{_KINDS} file"
+                )
+                some = one_line(", ".join(list(members)[:5]), 300) or "nothing"
+                raise UsageError(
+                    f'{name} holds no {wanted}. It has {some}. Name members as in "{name}::*.txt".'
+                )
+        inside[location] = list(members)
+        yield from (_DataFile(location, member, members[member]) for member in chosen)
 
 
-def _to_sample(entries: dict[str, list[str]]) -> list[str]:
+def _file_patterns(argument: _Argument, files: list[_DataFile]) -> dict[str, str]:
+    """Patterns where they mix no splits, so that later files are picked up too."""
+    one_by_one = {file.location: file.location for file in files}
+    splits = {file.location: file.split for file in files}
+    if any(splits[file.location] != file.split for file in files) or not (
+        argument.pattern or argument.beside
+    ):
+        return one_by_one
+    if any(file.member for file in files) and len({file.member.rpartition(".")[2] for file in files}) > 1:
+        return one_by_one
+    if argument.pattern and len(set(splits.values())) == 1:
+        return dict.fromkeys(splits, argument.pattern)
+    if argument.pattern and len(splits) <= _FEW:
+        return one_by_one
+    start = argument.start + "/"
+    names = {location.removeprefix(start): split for location, split in splits.items()}
+    beside = argument.beside or [name.removeprefix(start) for name in glob_files(f"{glob.escape(start)}**/*")]
+    patterns = patterns_of(names, beside, deep=False)
+    if len(set(patterns.values())) > _FEW:
+        patterns = patterns_of(names, beside, deep=True)
+    return {start + name: start + pattern for name, pattern in patterns.items()}
+
+
+def _member_patterns(
+    argument: _Argument, files: list[_DataFile], inside: dict[str, list[str]]
+) -> dict[tuple[str, str], str]:
+    archives: dict[str, dict[str, str]] = {}
+    for file in files:
+        if file.member:
+            archives.setdefault(file.location, {})[file.member] = file.split
+    found = {}
+    for location, splits in archives.items():
+        if argument.members and len(set(splits.values())) == 1:
+            patterns = dict.fromkeys(splits, "::".join(argument.members))
+        else:
+            patterns = patterns_of(splits, inside[location], deep=True)
+        found |= {(location, member): pattern for member, pattern in patterns.items()}
+    return found
+
+
+def _top(starts: list[str]) -> str:
+    """Folders from here down may name a split. Those above are only where the user keeps things."""
+    shared = "/".join(shared_folders([f"{start}/" for start in starts]))
+    here = os.path.join(os.getcwd(), "")
+    if host := re.match(r".*?://[^/]*", shared):
+        return host[0] + "/"
+    return here if f"{shared}/".startswith(here) else posixpath.join(posixpath.dirname(shared), "")
+
+
+def _plain(location: str) -> str:
+    return unquote(redact(location).partition("?")[0]) if is_http(location) else location
+
+
+def _path(file: _DataFile, location: str) -> str:
+    return posixpath.join(_plain(location), file.member) if file.member else _plain(location)
+
+
+def _to_sample(entries: dict[tuple[str, str], list[_DataFile]]) -> list[_DataFile]:
     """Spread over the entries, since columns differ most between splits."""
-    locations = [location for row in zip_longest(*entries.values()) for location in row if location]
-    if len(locations) <= SAMPLED_FILES or 1 < len(entries) <= SAMPLED_FILES:
-        return locations[:SAMPLED_FILES]
-    return [locations[at * (len(locations) - 1) // (SAMPLED_FILES - 1)] for at in range(SAMPLED_FILES)]
-
-
-def _sample(location: str, folder: Path) -> Sample:
-    name = os.path.basename(redact(location).partition("?")[0] if is_http(location) else location)
-    return Sample(name, partial(first_bytes, location), partial(whole_file, location, folder))
-
-
-def _split_of(locations: list[str], home: str) -> str:
-    """By a word in the name of every file, or a folder of that name just above it."""
-    splits = set()
-    for location in locations:
-        folder, name = os.path.split(location.partition("?")[0].removeprefix(home + "/").lower())
-        words = [*re.split(r"[^a-z]+", name), os.path.basename(folder)]
-        splits.add(next((_SPLITS[word] for word in words if word in _SPLITS), "train"))
-    return splits.pop() if len(splits) == 1 else "train"
+    files = [file for row in zip_longest(*entries.values()) for file in row if file]
+    if len(files) <= SAMPLED_FILES or 1 < len(entries) <= SAMPLED_FILES:
+        return files[:SAMPLED_FILES]
+    return [files[at * (len(files) - 1) // (SAMPLED_FILES - 1)] for at in range(SAMPLED_FILES)]
 
 
 def _written(entry: str, home: str) -> str:
@@ -133,12 +255,11 @@ def _name_from(output: str | None, location: str) -> str:
     folder, file = os.path.split(location.partition("?")[0])
     for candidate in (os.path.basename(output or ""), file, *reversed(redact(folder).split("/")[-3:])):
         words = re.findall(r"[a-z0-9]+", candidate.lower().partition(".")[0])
-        plain = (
-            {*_SPLITS, "of", "part", "shard", "data"}
-            if candidate != os.path.basename(output or "")
-            else set()
-        )
-        name = "-".join(word for word in words if not plain or not (word in plain or word.isdigit()))[:60]
+        if candidate != os.path.basename(output or ""):
+            plain = ("of", "part", "shard", "data")
+            words = [] if "=" in candidate else words
+            words = [word for word in words if not (word in plain or word.isdigit() or is_split_word(word))]
+        name = "-".join(words)[:60]
         if name:
             return f"my-{name}" if name in map(str.lower, BUILT_IN) else name
     return "my-dataset"

@@ -8,20 +8,24 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, cast
 
 from shardwell.errors import CorruptFile, DataError
 from shardwell.formats.compression import decompressed, with_head
-from shardwell.model.text import one_line
+from shardwell.model.text import one_line, size
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from shardwell.model.dataset import Input
 
+START_BYTES = tarfile.BLOCKSIZE
+FREE_BYTES = 256 << 20
+"""What any archive may unpack to, however small it is."""
+_MOST_HEADER_BYTES = 16 << 20
 _ZIP = b"PK\x03\x04"
 _UNSAFE = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.($|[/\\])")
 
@@ -35,43 +39,80 @@ class Member:
     """The file was no archive, and this is all of it."""
 
 
-def members(file: Input) -> Iterator[Member]:
+def is_archive(start: bytes) -> bool:
+    """By the first `START_BYTES`, decompressed."""
+    return start.startswith(_ZIP) or start[257:263] in (b"ustar\0", b"ustar ")
+
+
+def members(
+    file: Input, wanted: Callable[[str], bool] = lambda _: True, most_ratio: int | None = None
+) -> Generator[Member, None, None]:
     """In the archive's order. A tar streams, so the first member comes while the rest still downloads.
 
-    Raises `DataError` at a link, a device or a name that leads outside, and `CorruptFile` at damage.
+    Raises `DataError` at a link, a device or a name that leads outside, and where the archive unpacks
+    to over `most_ratio` times its size. Raises `CorruptFile` at damage.
     """
+    limit = _UnpackLimit(file, most_ratio)
     with decompressed(file) as stream:
-        head = stream.read(tarfile.BLOCKSIZE)
+        head = stream.read(START_BYTES)
         whole = with_head(head, stream)
-        if head.startswith(_ZIP):
-            entries = _zip_entries(file)
-        elif head[257:262] == b"ustar":
-            entries = _tar_entries(whole, file.name)
-        else:
+        if not is_archive(head):
             yield Member(file.name, whole, is_whole_file=True)
             return
+        is_zip = head.startswith(_ZIP)
         with _damage(file.name):
-            for name, entry in entries:
-                yield Member(name, decompressed(_Entry(name, entry, file.name)))
+            entries = _zip_entries(file, wanted, limit) if is_zip else _tar_entries(whole, wanted, limit)
+            for name, stated, entry in entries:
+                unpacked = decompressed(_Entry(name, entry, file.name))
+                yield Member(name, io.BufferedReader(_Metered(unpacked, stated, limit)))
 
 
-def _tar_entries(stream: BinaryIO, archive: str) -> Iterator[tuple[str, IO[bytes]]]:
+class _UnpackLimit:
+    def __init__(self, file: Input, most_ratio: int | None) -> None:
+        self.name, self._file, self._ratio = file.name, file, most_ratio
+        self._unpacked, self._most = 0, FREE_BYTES
+
+    def add(self, count: int) -> None:
+        self._unpacked += count
+        if self._ratio is None or self._unpacked <= self._most:
+            return
+        # Only now, since the size is known when the download ends.
+        packed = self._file.path().stat().st_size
+        self._most = packed * self._ratio
+        if self._unpacked > self._most:
+            raise DataError(
+                f"{self.name} is refused: its {size(packed)} unpack to {size(self._unpacked)} or more, and "
+                f"the limit is {self._ratio} times its size. If you trust it, raise max_unpack_ratio."
+            )
+
+
+_Entries = Iterator[tuple[str, int, IO[bytes]]]
+
+
+def _tar_entries(stream: BinaryIO, wanted: Callable[[str], bool], limit: _UnpackLimit) -> _Entries:
     with tarfile.open(fileobj=cast(BinaryIO, _Forward(stream)), mode="r:", tarinfo=_StrictHeader) as tar:
         while entry := tar.next():
-            _check(entry.name, entry.isfile() or entry.isdir(), archive)
-            if entry.isfile():
-                yield entry.name, cast(IO[bytes], tar.extractfile(entry))
+            _check(entry.name, entry.isfile() or entry.isdir(), limit.name)
+            # A member that is passed over must be unpacked too.
+            limit.add(entry.offset_data - entry.offset + entry.size)
+            if entry.isfile() and wanted(entry.name):
+                yield entry.name, entry.size, cast(IO[bytes], tar.extractfile(entry))
+            tar.members.clear()  # type: ignore[attr-defined]  # It would remember millions of them.
     # A compressed stream's checksum is at its very end.
-    while stream.read(1 << 20):
-        pass
+    while rest := stream.read(1 << 20):
+        limit.add(len(rest))
+        if b"ustar" in rest:
+            raise DataError(f"{limit.name} is several tar archives joined end to end. Keep them apart.")
 
 
-def _zip_entries(file: Input) -> Iterator[tuple[str, IO[bytes]]]:
+def _zip_entries(file: Input, wanted: Callable[[str], bool], limit: _UnpackLimit) -> _Entries:
     with zipfile.ZipFile(file.path()) as archive:
         for entry in archive.infolist():
             _check(entry.filename, not stat.S_ISLNK(entry.external_attr >> 16), file.name)
-            if entry.is_dir():
-                continue
+        chosen = [entry for entry in archive.infolist() if not entry.is_dir() and wanted(entry.filename)]
+        # zipfile gives no more of a member than its entry states.
+        limit.add(sum(entry.file_size for entry in chosen))
+        for entry in chosen:
             try:
                 stream = archive.open(entry)
             except RuntimeError as error:  # A password, or a method that Python lacks.
@@ -79,7 +120,7 @@ def _zip_entries(file: Input) -> Iterator[tuple[str, IO[bytes]]]:
                     f"{file.name} cannot be unpacked: {one_line(str(error))}. Unpack it first."
                 ) from None
             with stream:
-                yield entry.filename, stream
+                yield entry.filename, entry.file_size, stream
 
 
 def _check(name: str, is_plain: bool, archive: str) -> None:
@@ -119,6 +160,8 @@ class _Forward:
         return self._at
 
     def read(self, size: int) -> bytes:
+        if size > _MOST_HEADER_BYTES:
+            raise tarfile.ReadError(f"a header is over {_MOST_HEADER_BYTES >> 20} MiB")
         data = self._stream.read(size)
         self._at += len(data)
         return data
@@ -131,6 +174,22 @@ class _Forward:
 
     def seekable(self) -> bool:
         return False
+
+
+class _Metered(io.RawIOBase):
+    """A member that is compressed in turn gives more than its entry states, and that counts too."""
+
+    def __init__(self, stream: BinaryIO, stated: int, limit: _UnpackLimit) -> None:
+        self._stream, self._counted, self._limit = cast(io.BufferedIOBase, stream), stated, limit
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._stream.readinto(buffer)
+        self._limit.add(max(count - self._counted, 0))
+        self._counted = max(self._counted - count, 0)
+        return count
 
 
 class _Entry(io.RawIOBase):

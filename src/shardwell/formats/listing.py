@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import io
-
 from shardwell.errors import DataError
-from shardwell.formats.encoding import as_utf8
+from shardwell.formats.encoding import decode
 
 _PADDING = " \t\x0b\x0c\x1a\xa0\u200b\u3000\ufeff"
 
 
 def parse_listing(data: bytes, name: str) -> list[str]:
     """The distinct entries in order, trimmed and unquoted. Blank lines and `#` comments are left out."""
-    body = as_utf8(io.BytesIO(data), name).read().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b"\0" in body:
+    if b"\0" in data and "\0" in decode(data, name, "replace"):
         raise DataError(f"The listing {name} is not text. It should hold one entry a line, uncompressed.")
-    try:
-        text = body.decode()
-    except UnicodeDecodeError as error:
-        line = body.count(b"\n", 0, error.start) + 1
-        raise DataError(f"Line {line} of the listing {name} is not UTF-8. Save it as UTF-8.") from None
+    text = decode(data, f"the listing {name}")
     entries = dict.fromkeys([line.strip(_PADDING) for line in text.split("\n")])
     if '"' in text:
         entries = dict.fromkeys(map(_unquoted, entries))

@@ -1,5 +1,3 @@
-import json
-import tomllib
 from datetime import UTC, date, datetime
 from random import Random
 
@@ -13,19 +11,6 @@ from tests.support.host import cut, serving
 
 PRICES = [("Thé vert", 1234.5, date(2024, 3, 25)), ("Cup", 0.25, date(2024, 1, 2))]
 CLEAN = "item,price,day\nThé vert,1234.5,2024-03-25\nCup,0.25,2024-01-02\n"
-
-
-@pytest.fixture
-def init(tmp_path, monkeypatch, capsys):
-    """Drafts `mine.toml`, and gives its keys and the warnings."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments, output="mine.toml"):
-        assert run(["init", *arguments, "-o", output, "--json"]) == 0
-        warnings = json.loads(capsys.readouterr().out)["warnings"]
-        return tomllib.loads((tmp_path / output).read_text()) | {"warnings": " ".join(warnings)}
-
-    return call
 
 
 @pytest.mark.parametrize(
@@ -67,18 +52,13 @@ def test_a_draft_syncs_to_the_rows_of_the_clean_file(tmp_path, init, content):
             "ham\tSee you, then\nspam\tWin\nham\tOk\n",
             [("ham", "See you, then"), ("spam", "Win"), ("ham", "Ok")],
         ),
-        (
-            "text\nhello world\nwell, hello there\nbye now\n",
-            [("hello world",), ("well, hello there",), ("bye now",)],
-        ),
-        ("The fox is quick.\nThe dog is not.\n", [("The fox is quick.",), ("The dog is not.",)]),
         ('sentence\tlabel\n" a fine film\t1\nsays " wow "\t0\n', [('" a fine film', 1), ('says " wow "', 0)]),
         ("# exported today\n# by tool, v2\na,b\n1,2\n3,4\n", [(1, 2), (3, 4)]),
         ("# a,b\n1,2\n3,4\n", [(1, 2), (3, 4)]),
         (",text,label\n0,a,1\n1,b,0\n", [("a", 1), ("b", 0)]),
         (" 0.1  18.0  2\n 0.2   0.0  7\n", [(0.1, 18.0, 2), (0.2, 0.0, 7)]),
     ],
-    ids=["labels", "one-column", "prose", "unquoted", "comments", "savetxt", "index", "aligned"],
+    ids=["labels", "unquoted", "comments", "savetxt", "index", "aligned"],
 )
 def test_a_draft_keeps_every_row_of_a_common_kind_of_table(tmp_path, init, content, rows):
     write(tmp_path / "a.txt", content)
@@ -97,7 +77,7 @@ def test_json_lines_get_the_narrowest_types_that_hold_the_sample(tmp_path, init)
         "ok": "bool?",
         "at": "timestamp",
         "tags": "list<list<int64>>",
-        "meta": "json",
+        "meta": "struct<a: int64>",
         "body": "text",
         "a.b c": "string?",
     }
@@ -114,9 +94,9 @@ def test_codes_that_look_like_numbers_stay_text(tmp_path, init):
 def test_a_parquet_draft_follows_its_schema(tmp_path, init):
     table = pa.table({"n": pa.array([1], pa.int8()), "raw": [b"\xff"], "user": [{"name": "a"}]})
     pq.write_table(table, tmp_path / "a.parquet")
-    assert init("a.parquet")["columns"] == {"n": "int8?", "raw": "binary?", "user": "json?"}
+    assert init("a.parquet")["columns"] == {"n": "int8?", "raw": "binary?", "user": "struct<name: string?>?"}
     sync("mine.toml")
-    assert rows_of("mine") == [(1, b"\xff", '{"name":"a"}')]
+    assert rows_of("mine") == [(1, b"\xff", {"name": "a"})]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +105,7 @@ def test_a_parquet_draft_follows_its_schema(tmp_path, init):
         ("a;n\nx;1.234\n", "n is left as a string. If it holds numbers, set csv.decimal"),
         ("a,day\nx,01/02/2024\n", "day is left as a string. If it holds dates, set csv.date_format"),
         ("a,n\nx,1\ny,#DIV/0!\nz,3\n", "n is left as a string because of '#DIV/0!'"),
-        ("id,n\n1,1\n2,2\nTotal,3\n", "id is left as a string because of 'Total'"),
+        ("id,n\n1,1\n2,2\nTotal,3\n", "line 4 (Total,3), the last row, looks like a total"),
         ([{"n": 1}, {"n": "n/a"}, {"n": 2.5}], "n is left as a string because of 'n/a'"),
         (CLEAN.encode("cp1252"), "csv.encoding is a guess"),
         ("1,2\n3,4\n", "seems to have no header"),
@@ -182,8 +162,8 @@ def test_a_printed_draft_is_named_after_the_data(tmp_path, monkeypatch, capsys):
     ("content", "arguments", "message"),
     [
         ("", ["a"], "a has no rows"),
-        ('[\n  {"a": 1}\n]', ["a"], "a is a JSON array"),
-        ('{\n  "a": 1\n}', ["a"], "JSON Lines has one object a line"),
+        ('[\n  {"a": 1},\n]', ["a"], "a is not valid JSON"),
+        ('{\n  "a": 1\n}', ["a"], "one object with no array"),
         ("<!DOCTYPE html>", ["a"], "web page"),
         (b"PK\x03\x04rest", ["a"], "Excel workbook"),
         ('{"a": 1}', ["a", "b.csv"], "A dataset has one format"),

@@ -68,6 +68,9 @@ def test_reads_as_the_clean_file(tmp_path, form):
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
         (CLEAN.encode("utf-8-sig"), {"encoding": "cp1252"}),
         (saved(":"), {"delimiter": ":"}),
+        *((saved(mark), {"delimiter": mark}) for mark in ("::", "<SEP>", " +++$+++ ", "¦", "\t\t")),
+        (CLEAN.replace("score\n", "score\n-,,points\n"), {"skip_first_rows": 1}),
+        (CLEAN + "\nTotal,,-11.75\nSource: us\n,,\n", {"skip_last_rows": 2}),
         (CLEAN.replace('""', '\\"'), {"escape": "\\"}),
         (CLEAN.replace('"', "'").replace("''", '"'), {"quote": "'"}),
         (CLEAN.partition("\n")[2], {"header": False}),
@@ -155,7 +158,9 @@ def test_damaged_text_is_repaired_and_counted(tmp_path, data, settings, texts):
 @pytest.mark.parametrize(
     "setting",
     [
-        {"delimiter": "::"},
+        {"delimiter": "ab"},
+        {"delimiter": '","'},
+        {"skip_last_rows": -1},
         {"delimiter": '"'},
         {"encoding": "hex"},
         {"decimal": "'"},

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwell.errors import DataError
-from shardwell.formats.csv import blocks, columns, reader, split, text
+from shardwell.formats.csv import blocks, columns, reader, split
 from tests.support.tables import read_bytes, schema_of
 
 SCHEMA = schema_of(id="int64", text="string?")
@@ -62,7 +62,7 @@ def test_a_line_over_the_limit_is_rejected(tmp_path, monkeypatch):
 
 def test_a_file_without_line_ends_is_refused(tmp_path, monkeypatch):
     small_blocks(monkeypatch, 64)
-    monkeypatch.setattr(text, "MAX_RECORD_BYTES", 500)
+    monkeypatch.setattr(blocks, "MAX_RECORD_BYTES", 500)
     with pytest.raises(DataError, match="no line end"):
         read_bytes(tmp_path, "x" * 5000, SCHEMA)
 
@@ -77,7 +77,7 @@ def test_batches_follow_the_block_and_not_the_file(tmp_path, monkeypatch):
 def small_blocks(monkeypatch, size):
     monkeypatch.setattr(reader, "BLOCK_BYTES", size)
     monkeypatch.setattr(reader, "PIECE_BYTES", size // 2)
-    monkeypatch.setattr(text, "HEAD_BYTES", size)
+    monkeypatch.setattr(blocks, "HEAD_BYTES", size)
 
 
 @settings(max_examples=150)

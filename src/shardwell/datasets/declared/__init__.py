@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-import pyarrow as pa
-
-from shardwell.datasets.declared import files, toml_text
+from shardwell.datasets.declared import files, toml_text, types
 from shardwell.datasets.declared.declaration import (
-    USUAL_DELIMITERS,
+    FIXED_COLUMNS,
     Declaration,
     changed_fields,
+    changed_settings,
     from_document,
     to_document,
 )
+from shardwell.datasets.declared.members import cut_members
+from shardwell.datasets.declared.reading import read_shard
 from shardwell.datasets.registry import known, only_config
 from shardwell.errors import UsageError
-from shardwell.model.dataset import Dataset, Input, Shard
-from shardwell.model.ledger import Ledger
+from shardwell.model.dataset import Dataset
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute
 
@@ -64,25 +65,45 @@ def declared(text: str, config: str | None, settings: Mapping[str, str]) -> Data
         schema=declaration.schema,
         list_shards=partial(files.list_shards, declaration.files, declaration.root or os.getcwd()),
         sources=files.sources,
-        read=partial(_read, declaration),
-        parsing={"format": declaration.format, **changed_fields(declaration.csv)},
+        read=partial(read_shard, declaration),
+        parsing=_parsing(declaration),
+        store_format=2 if _is_new(declaration) else 1,
     )
     return only_config(dataset, config, settings)
 
 
-def _read(
-    declaration: Declaration, shard: Shard, inputs: Mapping[str, Input], ledger: Ledger
-) -> Iterator[pa.RecordBatch]:
-    """Only the format at hand is imported, since every worker pays for that."""
-    file, schema = inputs["data"], declaration.schema
-    if declaration.format == "jsonl":
-        from shardwell.formats.jsonl import read_jsonl
+def _parsing(declaration: Declaration) -> dict[str, Any]:
+    """Only what differs from its default, so that a new key changes no fingerprint."""
+    # Without `records`, "json" has always been read, and fingerprinted, as "jsonl".
+    form = "jsonl" if declaration.format == "json" and not declaration.records else declaration.format
+    settings = changed_settings(declaration) | {"members": _members(declaration), "max_unpack_ratio": None}
+    return {"format": form, **changed_fields(declaration.csv), **{k: v for k, v in settings.items() if v}}
 
-        return read_jsonl(file, schema, ledger)
-    if declaration.format == "parquet":
-        from shardwell.formats.parquet_reader import read_parquet
 
-        return read_parquet(file, schema, ledger)
-    from shardwell.formats.csv.reader import read_table
+def _members(declaration: Declaration) -> dict[str, list[str]]:
+    """A shard's id names only its archive, so other patterns must show here. One more archive need not."""
+    found = {}
+    for split, entries in declaration.files.items():
+        cuts = [cut_members(entry) for entry in entries if isinstance(entry, str)]
+        patterns = {"::".join(patterns) for _, patterns in cuts if patterns}
+        if len(patterns) > 1:
+            patterns = {
+                "::".join([redact(whole.partition("?")[0]), *inner]) for whole, inner in cuts if inner
+            }
+        if patterns:
+            found[split] = sorted(patterns)
+    return found
 
-    return read_table(file, schema, ledger, declaration.csv, USUAL_DELIMITERS[declaration.format])
+
+def _is_new(declaration: Declaration) -> bool:
+    """Whether it shows anything that format 1 lacks. What only the files show, their readers report."""
+    csv = declaration.csv
+    return bool(
+        declaration.format in FIXED_COLUMNS
+        or changed_settings(declaration)
+        or _members(declaration)
+        or len((csv.delimiter or "").encode()) > 1
+        or csv.skip_first_rows
+        or csv.skip_last_rows is not None
+        or types.needs_format_2(declaration.schema)
+    )

@@ -16,21 +16,33 @@ from shardwell.datasets.declared.files import Entry, Listing, check_entry
 from shardwell.datasets.registry import BUILT_IN
 from shardwell.errors import UsageError
 from shardwell.formats.csv.dialect import Dialect
+from shardwell.formats.encoding import is_encoding
+from shardwell.model.columns import is_json
 from shardwell.model.dataset import About
 from shardwell.model.text import one_line
 
-FORMATS = ("jsonl", "csv", "tsv", "parquet")
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "text", "wet")
+UNITS = ("line", "paragraph", "file")
+FIXED_COLUMNS = {
+    "text": {"text": "text"},
+    "wet": {"text": "text", "url": "string?", "date": "timestamp?", "id": "string?"},
+}
+"""What these formats give without [columns]."""
 USUAL_DELIMITERS = {"csv": ",", "tsv": "\t"}
 _ABOUT = ("version", "description", "homepage", "citation", "license")
-_KEYS = ("name", "format", "files", "columns", *_ABOUT, "supervised_keys", "root", "csv")
+_NO_SPLITS = ("name", "format", "files", "columns", *_ABOUT, "supervised_keys", "root", "csv")
+_FORMAT_OF_KEY = {"records": "json", "unit": "text", "encoding": "text"}
+_KEYS = (*_NO_SPLITS, *_FORMAT_OF_KEY, "max_unpack_ratio")
 _SPELLINGS = {
     "licence": "license",
     "tsv": "csv",
     "separator": "delimiter",
     "sep": "delimiter",
 }
-_FORMAT_SPELLINGS = {"json": "jsonl", "ndjson": "jsonl", "jsonlines": "jsonl"}
-_CSV_TYPES = {"header": bool, "trim": bool, "skip_lines": int, "null_values": list}
+_FORMAT_SPELLINGS = {"ndjson": "jsonl", "jsonlines": "jsonl", "txt": "text", "warc.wet": "wet"}
+_JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
+_CSV_TYPES: dict[str, type] = {"header": bool, "trim": bool, "null_values": list}
+_CSV_TYPES |= dict.fromkeys(("skip_lines", "skip_first_rows", "skip_last_rows"), int)
 _TYPE_NAMES = {
     str: "text in quotes",
     bool: "true or false",
@@ -52,10 +64,19 @@ class Declaration:
     root: str = ""
     """The folder or URL that relative paths start from."""
     csv: Dialect = dataclasses.field(default_factory=Dialect)
+    records: str | None = None
+    """The dotted path to the array in a JSON document."""
+    unit: str = "line"
+    encoding: str | None = None
+    """Of plain text."""
+    max_unpack_ratio: int = 200
 
 
 def from_document(document: dict[str, Any]) -> Declaration:
     top = _known_keys(document, _KEYS, "")
+    form = _format(_typed(top["format"], str, "format")) if "format" in top else ""
+    if form in FIXED_COLUMNS:
+        top.setdefault("columns", FIXED_COLUMNS[form])
     examples = {
         "name": 'name = "reviews"',
         "format": f'format = "jsonl" (or {", ".join(FORMATS[1:])})',
@@ -66,18 +87,24 @@ def from_document(document: dict[str, Any]) -> Declaration:
         if top.get(key, {}) == {}:
             _refuse_misplaced(top, key)
             raise UsageError(f"{key} is missing. Add {example}, or draft it all with `shardwell init FILE`.")
-    form = _format(_typed(top["format"], str, "format"))
     if "csv" in top and form not in USUAL_DELIMITERS:
         raise UsageError(f'[csv] applies only to format = "csv" or "tsv", and the format is "{form}".')
     schema = _schema(_typed(top["columns"], dict, "columns"), form)
+    files = _files(_typed(top["files"], dict, "files"), form)
+    settings = _settings(top, form)
+    # "json" is also a spelling of "jsonl", and where the files' names bear that out it is recorded so.
+    names = [entry for entries in files.values() for entry in entries]
+    if form == "json" and "records" not in top and all(_JSON_LINES.search(str(name)) for name in names):
+        form = "jsonl"
     return Declaration(
         name=check_name(_typed(top["name"], str, "name").strip()),
         format=form,
-        files=_files(_typed(top["files"], dict, "files")),
+        files=files,
         schema=schema,
         about=_about(top, schema),
         root=_typed(top.get("root", ""), str, "root").strip(),
         csv=_dialect(_typed(top.get("csv", {}), dict, "csv")),
+        **settings,
     )
 
 
@@ -87,6 +114,7 @@ def to_document(declaration: Declaration) -> dict[str, Any]:
     return {
         "name": declaration.name,
         "format": declaration.format,
+        **changed_settings(declaration),
         **changed_fields(declaration.about),
         "files": {
             split: [{"listing": entry.location} if isinstance(entry, Listing) else entry for entry in entries]
@@ -100,6 +128,13 @@ def to_document(declaration: Declaration) -> dict[str, Any]:
 def changed_fields(value: About | Dialect) -> dict[str, Any]:
     defaults = vars(type(value)())
     return {key: given for key, given in vars(value).items() if given != defaults[key]}
+
+
+def changed_settings(declaration: Declaration) -> dict[str, Any]:
+    keys = (*_FORMAT_OF_KEY, "max_unpack_ratio")
+    return {
+        key: vars(declaration)[key] for key in keys if vars(declaration)[key] != getattr(Declaration, key)
+    }
 
 
 def check_name(name: str) -> str:
@@ -120,11 +155,37 @@ def _format(spelled: str) -> str:
     return form
 
 
-def _files(table: dict[str, Any]) -> dict[str, tuple[Entry, ...]]:
+def _settings(top: dict[str, Any], form: str) -> dict[str, Any]:
+    given = {key: _typed(top[key], str, key).strip() for key in _FORMAT_OF_KEY if key in top}
+    for key in given:
+        if key == "encoding" and form in USUAL_DELIMITERS:
+            raise UsageError(f"encoding is not a key of {form} files. It belongs under [csv].")
+        if form != _FORMAT_OF_KEY[key]:
+            raise UsageError(
+                f'{key} applies only to format = "{_FORMAT_OF_KEY[key]}", and the format is "{form}".'
+            )
+    if "unit" in given:
+        given["unit"] = given["unit"].lower().removesuffix("s")
+        if given["unit"] not in UNITS:
+            raise _wrong("unit", top["unit"], f"one of {', '.join(UNITS)}")
+    if given.get("records", ".") != ".":
+        given["records"] = given["records"].removeprefix("$").removeprefix(".").removesuffix("[]")
+    if not is_encoding(given.get("encoding")):
+        raise _wrong("encoding", top["encoding"], 'an encoding, such as "utf-8" or "cp1252"')
+    if "max_unpack_ratio" in top:
+        given["max_unpack_ratio"] = _typed(top["max_unpack_ratio"], int, "max_unpack_ratio")
+        if given["max_unpack_ratio"] < 1:
+            raise _wrong("max_unpack_ratio", top["max_unpack_ratio"], "1 or more")
+    return given
+
+
+def _files(table: dict[str, Any], form: str) -> dict[str, tuple[Entry, ...]]:
     files: dict[str, tuple[Entry, ...]] = {}
     for spelled, given in table.items():
         key = f"files.{one_line(spelled, 60)}"
-        if spelled.lower() in (*_KEYS, "licence", "listing"):
+        # A split may be named records or unit, but then it has a path.
+        is_setting = _FORMAT_OF_KEY.get(spelled) == form and len(table) > 1 and "/" not in str(given)
+        if is_setting or spelled.lower() in (*_NO_SPLITS, "licence", "listing", "max_unpack_ratio"):
             raise _misplaced(spelled, "files")
         if not _SPLIT.fullmatch(spelled) or spelled.lower() == "all":
             raise UsageError(f'{key} cannot name a split. Use letters, digits and "_", and not "all".')
@@ -154,16 +215,22 @@ def _schema(table: dict[str, Any], form: str) -> pa.Schema:
             raise UsageError("A key under [columns] is empty. Every column needs a name.")
         if isinstance(spelled, dict):
             raise UsageError(
-                f'{key} is a table, but must be a type. Declare a nested object as "json", '
+                f'{key} is a table, not a type. Declare a nested object as "struct<...>" or "json", '
                 'and put a name that holds a dot in quotes: "a.b" = "string".'
             )
         column = types.parse_column(name, spelled) if isinstance(spelled, str) else None
         if column is None:
             moved = f" If it is the dataset's {name}, move it above [files]." if name.lower() in _KEYS else ""
+            if isinstance(spelled, str) and (fault := types.fault(spelled)):
+                raise UsageError(f"{key} is {one_line(repr(spelled), 60)}, which is not a type. {fault}")
             raise UsageError(f"{_wrong(key, spelled, types.ALLOWED)}{moved}")
-        if form != "parquet" and "binary" in types.spell_column(column):
+        if form != "parquet" and types.holds_binary(column):
             raise UsageError(f'{key} is binary, which only Parquet files can hold. Use "string".')
+        if form == "text" == name and (column.type != pa.string() or is_json(column)):
+            raise _wrong(key, spelled, '"text" or "string"')
         columns.append(column)
+    if form in FIXED_COLUMNS and not FIXED_COLUMNS[form].keys() & table.keys():
+        raise UsageError(f'[columns] lacks text = "text", which is what format = "{form}" gives.')
     return pa.schema(columns)
 
 

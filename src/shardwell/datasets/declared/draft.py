@@ -1,58 +1,40 @@
-"""Drafting a declaration from the first bytes of a few files."""
+"""Drafting a declaration's format, settings and columns from the first bytes of a few files."""
 
 from __future__ import annotations
 
 import io
 import json
 import re
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, BinaryIO
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pyarrow as pa
 
-from shardwell.datasets.declared import guess_types
-from shardwell.datasets.declared.guess_csv import Table, guess_table
+from shardwell.datasets.declared import folders, guess_arrow, guess_csv, guess_json, guess_types
+from shardwell.datasets.declared.declaration import FIXED_COLUMNS, USUAL_DELIMITERS, Declaration
+from shardwell.datasets.declared.guess_layout import Outline, outline_of
+from shardwell.datasets.declared.samples import Head, Sample, head_of, quick_schema, whole_schema
 from shardwell.datasets.declared.types import parse_column
 from shardwell.errors import CorruptFile, UsageError
-from shardwell.formats.compression import decompressed
+from shardwell.formats import json_records
+from shardwell.formats.csv.columns import Notation
 from shardwell.formats.csv.dialect import Dialect
-from shardwell.formats.csv.layout import fold
-from shardwell.formats.csv.text import refuse_binary
-from shardwell.formats.encoding import as_utf8
-from shardwell.formats.parquet_reader import MAGIC, open_parquet
+from shardwell.formats.csv.numbers import Mark
+from shardwell.formats.encoding import other_encoding_at, suggest_encoding
+from shardwell.formats.parquet_reader import MAGIC
+from shardwell.formats.text_file import refuse_binary
+from shardwell.model.columns import is_json
 
-SAMPLE_BYTES = 2 << 20
-"""Of each file, before and after decompression."""
-_LONG_LINE_BYTES = 128 << 20
-_MOST_ROWS = 10_000
+__all__ = ["Guess", "Sample", "guess", "with_folder_columns"]
+
 _MOST_COLUMNS = 5_000
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A file, and the two ways to get at it."""
-
-    name: str
-    first_bytes: Callable[[int], bytes]
-    path: Callable[[], Path]
-
-
-@dataclass(frozen=True)
-class _Fetched:
-    """An `Input`: the start of a file, or without one the whole of it."""
-
-    name: str
-    start: bytes | None
-    path: Callable[[], Path]
-
-    def exists(self) -> bool:
-        return True
-
-    def open(self) -> BinaryIO:
-        return self.path().open("rb") if self.start is None else io.BytesIO(self.start)
+_FOOTER_SECONDS = 15
+_TABLE_NAME = re.compile(r"\.([ctp]sv|tab)(\.\w+)?$", re.IGNORECASE)
+_JSON_NAME = re.compile(r"\.json(\.\w+)?$", re.IGNORECASE)
+_LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,130 +44,222 @@ class Guess:
     csv: Dialect = field(default_factory=Dialect)
     doubts: Sequence[str] = ()
     """What the user should look at."""
+    records: str | None = None
+    unit: str = "line"
+    encoding: str | None = None
+
+    def declaration(self, name: str, files: Mapping[str, tuple[str, ...]]) -> Declaration:
+        settings = {"csv": self.csv, "records": self.records, "unit": self.unit, "encoding": self.encoding}
+        return Declaration(name, self.format, files, self.schema, **settings)  # type: ignore[arg-type]
 
 
-def guess(samples: Sequence[Sample]) -> Guess:
-    heads = [(sample, head) for sample in samples if (head := _head(sample)).strip()]
+def guess(
+    samples: Sequence[Sample], footers: Sequence[Sample] = (), given: Mapping[str, Any] | None = None
+) -> Guess:
+    """`footers` are further files, to look at if they are Parquet. `given` has keys that are settled."""
+    given = given or {}
+    if given.get("format") == "parquet":
+        return _from_parquet(samples, footers)
+    heads = []
+    for sample in samples:
+        if (head := head_of(sample)).data.strip():
+            heads.append(head)
     if not heads:
         raise UsageError(f"{samples[0].name} has no rows to draft from.")
-    formats = {_format(head, sample.name): sample.name for sample, head in heads}
-    if len(formats) > 1:
-        mixed = " and ".join(f"{name} is {form}" for form, name in formats.items())
+    families = {_family(head, given.get("format")): head.name for head in heads}
+    if len(families) > 1:
+        mixed = " and ".join(f"{name} is {family}" for family, name in families.items())
         raise UsageError(f"A dataset has one format, but {mixed}. Give only the files of one.")
-    if "parquet" in formats:
-        return _from_parquet(heads[0][0])
-    if "jsonl" in formats:
-        return _from_jsonl([head for _, head in heads], heads[0][0].name)
-    return _from_tables(
-        [
-            guess_table(head, sample.name, "\t" if ".tsv" in sample.name.lower() else ",")
-            for sample, head in heads
-        ]
-    )
+    if "Parquet" in families:
+        return _from_parquet([head.sample for head in heads], footers)
+    if "JSON" in families:
+        return _from_json(heads, given.get("records"))
+    if "WET" in families:
+        return Guess("wet", _schema(FIXED_COLUMNS["wet"]))
+    return _from_lines(heads, given)
 
 
-def _head(sample: Sample) -> bytes:
-    """Whole lines, as UTF-8 where the file is in any Unicode encoding."""
-    for limit in (SAMPLE_BYTES, _LONG_LINE_BYTES):
-        raw = sample.first_bytes(limit)
-        data = _unpacked(_Fetched(sample.name, raw, sample.path), limit)
-        if data.startswith(MAGIC + b"\x15"):
-            return data
-        refuse_binary(data, sample.name)
-        if len(raw) < limit and len(data) < limit:
-            return data + (b"\r" if b"\r" in data and b"\n" not in data else b"\n")
-        if end := data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1:
-            return data[:end]
-    raise UsageError(f"{sample.name} has no line end in its first {_LONG_LINE_BYTES >> 20} MiB.")
+def with_folder_columns(found: Guess, paths: Iterable[str]) -> Guess:
+    """Add a column for each key of the `key=value` folders in the files' paths."""
+    values = [folders.values_in(path) for path in paths]
+    known = {name.lower() for name in found.schema.names}
+    keys = dict.fromkeys(key for pairs in values for key in pairs if key.strip() and key.lower() not in known)
+    cells = {key: [pairs.get(key, "") for pairs in values] for key in keys}
+    types = {key: guess_types.of_cells(column, Notation(Mark.POINT)) for key, column in cells.items()}
+    return replace(found, schema=pa.schema([*found.schema, *_schema(types)]))
 
 
-def _unpacked(sample: _Fetched, limit: int) -> bytes:
-    data = bytearray()
-    cut = len(sample.start or b"") >= limit
-    # The sample's own end is not the file's fault.
-    with suppress(*([CorruptFile] if cut else [])), decompressed(sample) as stream:
-        text = as_utf8(stream, sample.name)
-        while len(data) < limit and (more := text.read(1 << 14)):
-            data += more
-    return bytes(data)
-
-
-def _format(head: bytes, name: str) -> str:
-    start = head[:1000].lstrip()
-    if head.startswith(MAGIC + b"\x15"):
-        return "parquet"
+def _family(head: Head, given: str | None) -> str:
+    start, name = head.data[:1000].lstrip(), head.name
+    if head.data.startswith(MAGIC + b"\x15"):
+        return "Parquet"
+    refuse_binary(head.data, name)
+    if given:
+        return {"json": "JSON", "jsonl": "JSON", "wet": "WET"}.get(given, "a table or text")
+    if re.match(rb"WARC/\d\.\d+\s", start):
+        kinds = set(re.findall(rb"(?im)^WARC-Type: *(\w+)", head.data))
+        if b"conversion" not in kinds and kinds - {b"warcinfo"}:
+            raise UsageError(f"{name} is a WARC file without extracted text. Give the .warc.wet.gz files.")
+        return "WET"
     if re.match(rb"<(!doctype|html|\?xml)|version https://git-lfs", start, re.IGNORECASE):
         raise UsageError(
             f"{name} is a web page, XML or a Git LFS pointer, not data. Give the file's own URL."
         )
-    if re.match(rb"\[\s*[\[{]|\[\s*\n", start) and not re.search(r"\.[ct]sv", name.lower()):
+    if start.count(b"\0") > 2 or re.match(rb"%PDF-|\x89PNG|\xff\xd8\xff|\x80[\x02-\x05]", start):
         raise UsageError(
-            f"{name} is a JSON array. Write it as JSON Lines first: jq -c '.[]' FILE > FILE.jsonl"
+            f"{name} is not JSON, CSV, TSV, Parquet, text or WET. Other formats need a dataset in Python."
         )
-    if b"\0" in start and start.count(b"\0") > 2:
-        raise UsageError(
-            f"{name} is not JSON Lines, CSV, TSV or Parquet. Other formats need a dataset in Python."
-        )
-    return (
-        "jsonl" if start.startswith(b"{") or re.search(r"\.(jsonl?|ndjson)(\.\w+)?$", name.lower()) else "csv"
+    opens = re.match(rb'(\[\s*)?\{\s*["}]|\[\s*["\[][^\r\n]*,\s*["\[]', start) and not _TABLE_NAME.search(
+        name
+    )
+    return "JSON" if opens or _JSON_NAME.search(name) or _LINES_NAME.search(name) else "a table or text"
+
+
+def _from_json(heads: list[Head], records: str | None) -> Guess:
+    doubts: list[str] = []
+    if records is None:
+        records, doubts = _find_records(heads)
+    rows, form = [], "json" if records else "jsonl"
+    for head in heads:
+        if records or _is_array(head):
+            form = "json"
+            rows += _objects(
+                _record_lines(head, records or "") or _record_lines(head.longer(), records or "")
+            )
+        else:
+            rows += _objects(head.lines())
+    if not any(key.strip() for row in rows for key in row):
+        raise UsageError(f"{heads[0].name} has no JSON object to draft from. A row is an object with keys.")
+    _check_width(len({key for row in rows for key in row}))
+    schema, more = guess_json.of_rows(rows)
+    for name in (column.name for column in schema if column.type == pa.string() and not is_json(column)):
+        values = [row.get(name) for row in rows]
+        if any(type(value) in (int, float) for value in values):
+            more += guess_types.mixed_doubt(name, values)
+    if form == "json" and records is None and all(_LINES_NAME.search(head.name) for head in heads):
+        records = ""  # Or the files' names would make it JSON Lines.
+    return Guess(form, schema, doubts=[*doubts, *more], records=records)
+
+
+def _is_array(head: Head) -> bool:
+    """Lines that are each a list of values are not one."""
+    return head.data.lstrip().startswith(b"[") and not re.match(
+        rb"\s*\[[^{\r\n]*\]\s*[\r\n]\s*[\[{]", head.data
     )
 
 
-def _from_jsonl(heads: list[bytes], name: str) -> Guess:
-    rows: list[dict[str, Any]] = []
-    for head in heads:
-        for line in head.splitlines()[:_MOST_ROWS]:
-            with suppress(ValueError, RecursionError):
-                row = json.loads(line.decode(errors="replace"), parse_constant=lambda _: None)
-                rows += [row] if isinstance(row, dict) else []
-    keys = list(dict.fromkeys(key for row in rows for key in row if key.strip()))
-    if not keys:
+def _find_records(heads: list[Head]) -> tuple[str | None, list[str]]:
+    """The path to the rows, where the files are documents and neither arrays nor JSON Lines."""
+    documents = [head for head in heads if _is_document(head)]
+    if not documents:
+        return None, []
+    head = documents[0]
+    if len(_record_lines(head, json_records.WHOLE, quiet=True).splitlines()) > 1:
+        return json_records.WHOLE, []
+    arrays = json_records.record_arrays(head.data) or json_records.record_arrays(head.longer().data)
+    if len(documents) < len(heads) and not json_records.is_spread_object(head.data[:100_000]):
+        return None, []  # JSON Lines with one row, among others.
+    if not arrays:
+        if len(heads) > 1:
+            return json_records.WHOLE if any(
+                json_records.is_spread_object(it.data) for it in heads
+            ) else None, []
+        if not json_records.is_spread_object(head.data) and head.is_whole:
+            return None, [f"{head.name} is one object, and so one row."]
         raise UsageError(
-            f"{name} has no line that is a JSON object. JSON Lines has one object a line: jq -c . FILE"
+            f"{head.name} is one object with no array of objects in it. If its values are the rows, "
+            "write them as JSON Lines first: jq -c '.[]' FILE > FILE.jsonl"
         )
-    _check_width(len(keys))
-    types, doubts = {}, []
-    for key in keys:
-        values = [row.get(key) for row in rows]
-        types[key] = guess_types.of_json(values)
-        if types[key].startswith("string") and any(type(value) in (int, float) for value in values):
-            doubts += guess_types.mixed_doubt(key, values)
-    return Guess("jsonl", _schema(types), doubts=doubts)
+    path = max(arrays, key=arrays.__getitem__)
+    others = "".join(f'"{other}", or to ' for other in list(arrays)[:8] if other != path)
+    return path, [
+        f'{head.name}: the rows are taken from "{path}", and what is beside it is left out. '
+        f'For other rows, set records to {others}"{json_records.WHOLE}" for the whole object.'
+    ]
 
 
-def _from_tables(tables: list[Table]) -> Guess:
-    first = tables[0]
-    names: dict[str, str] = {}
-    cells: dict[str, list[str]] = {}
-    for table in tables:
-        for spelled, column in table.columns.items():
-            name = spelled if spelled in cells or table is first else names.get(fold(spelled), spelled)
-            names.setdefault(fold(name), name)
-            cells.setdefault(name, []).extend(column)
-    _check_width(len(cells))
-    rows = max(map(len, cells.values()), default=0)
-    types = {
-        name: guess_types.of_cells(column + [""] * (len(column) < rows), first.notation)
-        for name, column in cells.items()
-    }
-    settings: dict[str, Any] = {}
-    for key, default in vars(Dialect()).items():
-        seen = {getattr(table.dialect, key) for table in tables}
-        # The reader finds these for each file, so files may differ in them.
-        seen = seen if key in ("delimiter", "decimal", "skip_lines", "header") else seen - {default}
-        settings[key] = seen.pop() if len(seen) == 1 else default
-    doubts = list(dict.fromkeys(doubt for table in tables for doubt in table.doubts))
-    return Guess("tsv" if first.delimiter == "\t" else "csv", _schema(types), Dialect(**settings), doubts)
+def _is_document(head: Head) -> bool:
+    if not head.data.lstrip().startswith(b"{"):
+        return False
+    if json_records.is_spread_object(head.data[:100_000]):
+        return True
+    return not _LINES_NAME.search(head.name) and not re.search(rb"[\r\n]", head.data.strip())
 
 
-def _from_parquet(sample: Sample) -> Guess:
-    """Only the first file, since each must be fetched whole."""
-    path = sample.path()
-    with open_parquet(_Fetched(sample.name, None, lambda: path)) as parquet:
-        found = parquet.schema_arrow
-    _check_width(len(found))
-    types = {column.name: guess_types.of_arrow(column.type) + "?" * column.nullable for column in found}
-    return Guess("parquet", _schema({name: spelled for name, spelled in types.items() if name.strip()}))
+def _record_lines(head: Head, records: str, *, quiet: bool = False) -> bytes:
+    only = "text" if re.match(rb'\s*\[\s*"', head.data) else "value"
+    lines = bytearray()
+    with suppress(*([CorruptFile] if quiet or not head.is_whole else [])):
+        for run in json_records.record_lines(io.BytesIO(head.data), head.name, records, only):
+            lines += run
+    return bytes(lines)
+
+
+def _objects(lines: bytes) -> list[dict[str, Any]]:
+    rows = []
+    for line in lines.splitlines():
+        with suppress(ValueError, RecursionError):
+            row = json.loads(line.decode(errors="replace"), parse_constant=lambda _: None)
+            rows += [row] if isinstance(row, dict) else []
+    return rows
+
+
+def _from_lines(heads: list[Head], given: Mapping[str, Any]) -> Guess:
+    """A table only where the name or the lines show one."""
+    form, dialect = given.get("format"), Dialect(**given.get("csv", {}))
+    encoding, doubts = dialect.encoding or given.get("encoding"), []
+    if form != "text":
+        outlines = [_outline(head, replace(dialect, encoding=encoding), form) for head in heads]
+        tables = [it for it in outlines if form or it.is_table or _TABLE_NAME.search(it.name)]
+        if len(tables) == len(heads) or any(_TABLE_NAME.search(head.name) for head in heads):
+            types, dialect, doubts = guess_csv.guess_tables(outlines, given.get("csv", {}).get("header"))
+            _check_width(len(types))
+            form = form or ("tsv" if outlines[0].syntax.delimiter == "\t" else "csv")
+            return Guess(form, _schema(types), dialect, doubts)
+        doubts = [
+            f"{it.name} is drafted as text, though most lines hold {it.syntax.delimiter!r}. "
+            'If it is a table, set format = "csv" and declare its columns.'
+            for it in outlines
+            if it.may_be_table
+        ][:1]
+    regional = next((head for head in heads if other_encoding_at(head.data) is not None), None)
+    if regional and not encoding:
+        encoding = suggest_encoding(regional.data)
+        doubts.append(
+            f"{regional.name} is not UTF-8. encoding is a guess: look at accented letters after the sync."
+        )
+    if "unit" not in given and any(re.search(rb"\S *\r?\n\s*\n[^\n]*\S *\r?\n *\S", it.data) for it in heads):
+        doubts.append(
+            'Each line is a row. For runs of lines between blank ones, set unit = "paragraph", or "file".'
+        )
+    schema = _schema(FIXED_COLUMNS["text"])
+    return Guess("text", schema, doubts=doubts, unit=given.get("unit", "line"), encoding=encoding)
+
+
+def _outline(head: Head, dialect: Dialect, form: str | None) -> Outline:
+    usual = USUAL_DELIMITERS[form or ("tsv" if ".tsv" in head.name.lower() else "csv")]
+    return outline_of(head, dialect, usual)
+
+
+def _from_parquet(samples: Sequence[Sample], footers: Sequence[Sample]) -> Guess:
+    """The footers that come in a few seconds. Only a file that is at hand, or the first, is read whole."""
+    schemas, start = [], time.monotonic()
+    others = [sample for sample in footers if not any(sample is known for known in samples)]
+    for at, sample in enumerate([*samples, *others]):
+        if at and time.monotonic() > start + _FOOTER_SECONDS:
+            break
+        found = quick_schema(sample)
+        if found is None and (not at or (at < len(samples) and sample.last_bytes is None)):
+            found = whole_schema(sample)
+        schemas += [] if found is None else [found]
+    _check_width(len({name for found in schemas for name in found.names}))
+    schema, doubts = guess_arrow.of_schemas(schemas)
+    if (total := len(samples) + len(others)) > len(schemas):
+        doubts = [
+            *doubts,
+            f"The columns are those of {len(schemas):,} of the {total:,} files. A sync names any others.",
+        ]
+    return Guess("parquet", schema, doubts=doubts)
 
 
 def _check_width(columns: int) -> None:
@@ -193,7 +267,7 @@ def _check_width(columns: int) -> None:
         raise UsageError(f"The sample has {columns:,} columns, and a draft holds at most {_MOST_COLUMNS:,}.")
 
 
-def _schema(types: dict[str, str]) -> pa.Schema:
+def _schema(types: Mapping[str, str]) -> pa.Schema:
     return pa.schema(
         parse_column(name.encode(errors="replace").decode(), spelled) for name, spelled in types.items()
     )

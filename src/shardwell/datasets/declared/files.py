@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from shardwell.datasets.declared.members import cut_members
 from shardwell.errors import DataError, MissingFile, UsageError
 from shardwell.model.dataset import Shard, Source, Upstream
 from shardwell.model.secrets import HIDDEN, redact
@@ -44,14 +45,28 @@ def check_entry(entry: Entry, key: str) -> Entry:
             f"{key} holds {one_line(repr(redact(location)), 80)}, which is not a path or a URL. "
             "Write paths with /, since a backslash starts an escape."
         )
+    location, patterns = (location, []) if isinstance(entry, Listing) else cut_members(location)
+    for pattern in patterns:
+        _check_pattern(pattern, key)
     if is_http(location) and "*" in location.partition("?")[0]:
         raise UsageError(
             f"{key} has a * in an HTTP URL, but a web server cannot be asked for its files. "
             'Name each URL, or a file that does: { listing = "URL" }.'
         )
     if "://" in location and "::" in re.sub(r"\[.*?\]", "", location.partition("?")[0]):
-        raise UsageError(f"{key} chains URLs with ::, which is not supported. Unpack the archive first.")
+        raise UsageError(
+            f'{key} chains URLs with ::. For members of an archive, put it first: "data.zip::train/*.jsonl".'
+        )
     return entry
+
+
+def _check_pattern(pattern: str, key: str) -> None:
+    parts = re.split(r"[/\\]", pattern)
+    if not (parts[0] and parts[-1]) or ".." in parts or any("**" in part != "**" for part in parts):
+        raise UsageError(
+            f"{key} has {one_line(repr(pattern), 80)} after ::, which does not name members of an archive. "
+            'Write a path or a glob inside it, as in "data.zip::train/*.jsonl" or "data.zip::**/*.csv".'
+        )
 
 
 def list_shards(files: Mapping[str, tuple[Entry, ...]], root: str, upstream: Upstream) -> Iterator[Shard]:
@@ -60,30 +75,49 @@ def list_shards(files: Mapping[str, tuple[Entry, ...]], root: str, upstream: Ups
     splits: dict[str, list[str]] = {}
     alike: dict[str, dict[str, int]] = {}
     for split, entries in files.items():
-        for entry in entries:
-            for location, path in _expand(entry, root, upstream, f"files.{split}"):
-                identity = _identity(location)
-                # What is hidden as a secret may be what names the file, as in ?key=a and ?key=b.
-                if is_http(location) and "?" in location:
-                    seen = alike.setdefault(identity, {})
-                    if number := seen.setdefault(_unsigned(location), len(seen)):
-                        path, identity = f"{path}-{number + 1}", f"{identity}#{number}"
+        for location, path, patterns in _files(entries, root, upstream, f"files.{split}"):
+            identity = _identity(location)
+            # What is hidden as a secret may be what names the file, as in ?key=a and ?key=b.
+            if is_http(location) and "?" in location:
+                seen = alike.setdefault(identity, {})
+                if number := seen.setdefault(_unsigned(location), len(seen)):
+                    path, identity = f"{path}-{number + 1}", f"{identity}#{number}"
+            if owners.setdefault(path, identity) != identity:
+                path = (
+                    _safe(identity.partition("://")[2]) if "://" in identity else f"local/{_safe(identity)}"
+                )
                 if owners.setdefault(path, identity) != identity:
-                    path = (
-                        _safe(identity.partition("://")[2])
-                        if "://" in identity
-                        else f"local/{_safe(identity)}"
-                    )
-                    if owners.setdefault(path, identity) != identity:
-                        path = f"{_digest(identity)}/{path}"
-                used = splits.setdefault(path, [])
-                if split not in used:
-                    yield Shard(f"{path}#{split}" if used else path, split, location)
-                    used.append(split)
+                    path = f"{_digest(identity)}/{path}"
+            used = splits.setdefault(path, [])
+            if split not in used:
+                yield Shard(f"{path}#{split}" if used else path, split, "::".join([location, *patterns]))
+                used.append(split)
+
+
+def path_of(shard: Shard) -> str:
+    return shard.id.removesuffix(f"#{shard.split}")
 
 
 def sources(shard: Shard) -> dict[str, Source]:
-    return {"data": Source(shard.id.removesuffix(f"#{shard.split}"), (shard.locator,))}
+    return {"data": Source(path_of(shard), (cut_members(shard.locator)[0],))}
+
+
+def _files(
+    entries: tuple[Entry, ...], root: str, upstream: Upstream, key: str
+) -> Iterator[tuple[str, str, list[str]]]:
+    """An archive is one shard of its split, whatever the number of entries that name members of it."""
+    members: dict[tuple[str, str], list[str]] = {}
+    for entry in entries:
+        whole, patterns = (entry, []) if isinstance(entry, Listing) else cut_members(entry)
+        for location, path in _expand(whole, root, upstream, key):
+            if patterns:
+                members.setdefault((location, path), []).extend(patterns)
+            elif "::" in location and cut_members(location)[1]:
+                raise DataError(f"{key}: {redact(location)} names members, which only [files] itself can do.")
+            else:
+                yield location, path, []
+    for (location, path), patterns in members.items():
+        yield location, path, list(dict.fromkeys(patterns))
 
 
 def _expand(entry: Entry, root: str, upstream: Upstream, key: str) -> list[tuple[str, str]]:

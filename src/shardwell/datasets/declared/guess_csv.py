@@ -1,28 +1,30 @@
-"""The columns and settings of a CSV file that comes with no declaration."""
+"""The columns and settings of CSV files that come with no declaration."""
 
 from __future__ import annotations
 
-import re
+import math
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import dropwhile, islice, pairwise
+from typing import Any
 
 from shardwell.datasets.declared import guess_types
+from shardwell.datasets.declared.guess_header import FirstRow, first_rows
+from shardwell.datasets.declared.guess_layout import Outline
 from shardwell.datasets.declared.guess_types import NUMBER
 from shardwell.errors import UsageError
 from shardwell.formats.csv import dates, numbers
 from shardwell.formats.csv.columns import MISSING, Notation
 from shardwell.formats.csv.dialect import Dialect
-from shardwell.formats.csv.layout import HEADER_WITHIN, Row, is_blank, readings, rows_of
+from shardwell.formats.csv.doubts import is_total, swallowed_rows, swallowed_warning, total_warning
+from shardwell.formats.csv.layout import Row, fold
 from shardwell.formats.csv.numbers import Mark
-from shardwell.formats.csv.syntax import Syntax
-from shardwell.formats.csv.text import other_encoding_at
-
-_MOST_CELLS = 100_000
+from shardwell.model.text import one_line, plural
 
 
 @dataclass(frozen=True)
-class Table:
+class _Table:
     delimiter: str
     dialect: Dialect
     """Only what the reader could not work out for itself, or might get wrong in another file."""
@@ -31,143 +33,170 @@ class Table:
     doubts: list[str]
 
 
-def guess_table(head: bytes, name: str, usual: str) -> Table:
-    """`head` is whole lines, free of a byte-order mark."""
-    dialect, doubts = Dialect(), []
-    if other_encoding_at(head) is not None:
-        dialect = replace(dialect, encoding=_guess_encoding(head))
-        head = head.decode(dialect.encoding or "", "replace").encode()
+def guess_tables(
+    outlines: Sequence[Outline], header: bool | None
+) -> tuple[dict[str, str], Dialect, list[str]]:
+    """The columns' types, the settings and the doubts. `header` is None unless it is known."""
+    known = FirstRow.HEADER if header else FirstRow.DATA
+    verdicts = first_rows(outlines) if header is None else [known] * len(outlines)
+    pairs = list(zip(outlines, verdicts, strict=True))
+    bare = next((outline for outline, verdict in pairs if verdict is FirstRow.DATA), None)
+    # Where only some files have a header, as after `split`, it names the columns of all.
+    headed = next((it for it, verdict in pairs if verdict is not FirstRow.DATA), None) if bare else None
+    if bare and len({outline.width for outline in outlines}) > 1:
+        other = next(outline for outline in outlines if outline.width != bare.width)
+        raise UsageError(
+            f"{bare.name} seems to have no header and {plural(bare.width, 'column')}, but {other.name} has "
+            f"{other.width}. Give only the files of one table."
+        )
+    tables = [_table(outline, verdict, bool(bare), headed) for outline, verdict in pairs]
+    doubts = [doubt for table in tables for doubt in table.doubts]
+    if bare and header is None:
+        names = f"those of {headed.name}" if headed else "made up: rename them, but keep their order"
+        doubts.insert(
+            0,
+            f"{bare.name} seems to have no header, so csv.header is false and {_shown(bare.first)} is a row. "
+            f"The columns' names are {names}.",
+        )
+    return _types(tables), _settings(tables), list(dict.fromkeys(doubts))
+
+
+def _types(tables: list[_Table]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    cells: dict[str, list[str]] = {}
+    for table in tables:
+        for spelled, column in table.columns.items():
+            name = spelled if spelled in cells or table is tables[0] else names.get(fold(spelled), spelled)
+            names.setdefault(fold(name), name)
+            cells.setdefault(name, []).extend(column)
+    rows = max(map(len, cells.values()), default=0)
+    return {
+        name: guess_types.of_cells(column + [""] * (len(column) < rows), tables[0].notation)
+        for name, column in cells.items()
+    }
+
+
+def _settings(tables: list[_Table]) -> Dialect:
+    settings: dict[str, Any] = {}
+    for key, default in vars(Dialect()).items():
+        seen = {getattr(table.dialect, key) for table in tables}
+        # The reader finds these for each file, so files may differ in them.
+        seen = seen if key in ("delimiter", "decimal", "skip_lines", "header") else seen - {default}
+        settings[key] = seen.pop() if len(seen) == 1 else default
+    return Dialect(**settings)
+
+
+def _table(outline: Outline, verdict: FirstRow, by_position: bool, headed: Outline | None) -> _Table:
+    name, dialect, first, line = outline.name, outline.dialect, outline.first, outline.first.record.line
+    body, doubts = [row.cells for row in outline.body], []
+    names = [cell.strip() for cell in (headed or outline).first.cells]
+    repeated = {cell for cell, count in Counter(names).items() if cell and count > 1}
+    if outline.guessed_encoding:
         doubts.append(
             f"{name} is not UTF-8. csv.encoding is a guess: look at accented letters after the sync."
         )
-    options = list(readings(head, dialect, usual))
-    syntax, rows = max(options, key=lambda option: _score(*option))
-    if not all(rows for _, rows in options):
-        raise UsageError(f"{name} has no rows to draft from.")
-    dialect = replace(dialect, delimiter=syntax.delimiter)
-    rows = _rows(head, dialect)
-    if any(not row.record.well_formed for row in rows):
-        quotings = (replace(dialect, quote='"'), replace(dialect, escape="\\"), replace(dialect, quote=""))
-        dialect = min(quotings, key=lambda candidate: _odd_rows(_rows(head, candidate)))
-        rows = _rows(head, dialect)
-    width = _usual_width(rows)
-    first = _first_of_table(rows, width)
-    above, line = rows.index(first), first.record.line
-    body = [row.cells for row in rows[above + 1 :] if len(row.cells) == width]
-    names = [cell.strip() for cell in first.cells]
-    repeated = {cell for cell, count in Counter(names).items() if cell and count > 1}
-    if not _is_header(names, body):
-        body.insert(0, first.cells + [""] * (width - len(names)))
-        used = max(at for row in body for at, cell in enumerate(row) if cell) + 1
-        names = [f"column_{at + 1}" for at in range(used)]
-        dialect = replace(dialect, header=False, skip_lines=line - 1 if above else 0)
-        doubts.append(f"{name} seems to have no header. Rename the columns, but keep their order.")
+    if verdict is FirstRow.DATA:
+        body.insert(0, first.cells + [""] * (outline.width - len(first.cells)))
+    elif verdict is FirstRow.MAYBE_HEADER:
+        doubts.append(
+            f"{name}: {_shown(first)} is taken for the header. If it is a row, set csv.header = false "
+            "and rename the columns."
+        )
+    if by_position:
+        used = max(at for row in [*body, names] for at, cell in enumerate(row) if cell) + 1
+        names = [
+            (headed and at < len(names) and names[at] not in repeated and names[at]) or f"column_{at + 1}"
+            for at in range(used)
+        ]
+        dialect = replace(dialect, header=False, skip_lines=line - 1 if outline.above else dialect.skip_lines)
     elif repeated:
         names = [
             f"{cell}_{at + 1}" if cell in repeated or not cell else cell for at, cell in enumerate(names)
         ]
         dialect = replace(dialect, header=False, skip_lines=line)
         doubts.append(f"{name} repeats a column's name, so the columns go by position. Keep their order.")
-    elif above > 2:
+    elif outline.above > 2:
         dialect = replace(dialect, skip_lines=line - 1)
-    if syntax.delimiter in ",\t":
+    if outline.above > (0 if by_position else 2):
+        doubts.append(
+            f"{name}: what is above line {line} is taken for a title, and csv.skip_lines leaves it out."
+        )
+    if outline.syntax.delimiter in (",", "\t"):
         dialect = replace(dialect, delimiter=None)  # The format says it.
     columns = {column: [row[at] for row in body] for at, column in enumerate(names) if column}
-    return _with_notation(Table(syntax.delimiter, dialect, columns, Notation(Mark.POINT), doubts))
+    odd, explained = _odd_rows(outline, names, has_header=verdict is not FirstRow.DATA)
+    table = _Table(outline.syntax.delimiter, dialect, columns, Notation(Mark.POINT), doubts + odd)
+    return _with_notation(table, explained)
 
 
-def _rows(head: bytes, dialect: Dialect) -> list[Row]:
-    syntax, rows = next(readings(head, dialect, ","))
-    if not rows:
-        return rows
-    more = rows_of(head, syntax, rows[-1].record.end, syntax.count_lines(head[: rows[-1].record.end]) + 1)
-    return rows + list(islice(more, _MOST_CELLS // _usual_width(rows)))
+def _odd_rows(outline: Outline, names: list[str], *, has_header: bool) -> tuple[list[str], set[str]]:
+    """Doubts about units, a total and rows in a quoted cell, and the columns that the first two spoil."""
+    name, dialect, last = outline.name, outline.dialect, outline.last
+    inner = [row for row in outline.body[1:] if row != last] or outline.body[1:]
+    numeric = [
+        at for at, cells in enumerate(zip(*(row.cells for row in inner), strict=True)) if _are_numbers(cells)
+    ]
+    doubts, spoiled = [], set()
+
+    def words_in(row: Row) -> list[str]:
+        return [
+            names[at] for at in numeric if at < min(len(names), len(row.cells)) and _is_word(row.cells[at])
+        ]
+
+    def note(text: str, columns: list[str]) -> None:
+        listed = one_line(", ".join(columns), 200)
+        doubts.append(
+            text + (f" It makes strings of {listed}: then declare numbers again." if columns else "")
+        )
+        spoiled.update(columns)
+
+    if has_header and inner and not dialect.skip_first_rows:
+        row = outline.body[0]
+        if (words := words_in(row)) and not any(map(NUMBER.fullmatch, row.cells)):
+            note(
+                f"{name}: {_shown(row)} looks like units. Set csv.skip_first_rows = 1 to leave it out.", words
+            )
+    if last and last != outline.first and dialect.skip_last_rows is None:
+        if is_total(last.cells) or _adds_up(last, outline.body, numeric):
+            note(total_warning(name, _shown(last)), words_in(last))
+        elif len(last.cells) != outline.width and last.cells:
+            note(
+                f"{name}: {_shown(last)} looks like a footnote. Set csv.skip_last_rows = 1 to leave it out.",
+                [],
+            )
+    if dialect.quote is None:
+        for line, count in swallowed_rows(outline.data, 1, outline.syntax, outline.width, numeric)[:1]:
+            doubts.append(swallowed_warning(name, line, plural(count, "line")))
+    return doubts, spoiled
 
 
-def _odd_rows(rows: list[Row]) -> int:
-    width = _usual_width(rows)
-    return sum(len(row.cells) != width for row in rows)
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in MISSING and not NUMBER.fullmatch(cell)
 
 
-def _guess_encoding(head: bytes) -> str:
-    """Lone accented letters among ASCII ones are most often Western, and too few for a detector."""
-    from charset_normalizer import from_bytes
-
-    runs = re.findall(rb"[\x80-\xff]+", head)
-    if sum(map(len, runs)) < 1.5 * len(runs):
-        return "cp1252"
-    lines = b"\n".join(line for line in head.splitlines() if not line.isascii())
-    best = from_bytes(
-        lines,
-        cp_isolation=["cp1251", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1255", "cp1256", "cp1252"],
-    ).best()
-    return best.encoding if best else "cp1252"
+def _are_numbers(cells: Sequence[str]) -> bool:
+    return any(map(NUMBER.fullmatch, cells)) and not any(map(_is_word, cells))
 
 
-def _score(syntax: Syntax, rows: list[Row]) -> tuple[bool, float, bool]:
-    """A delimiter is likely when most rows, the header among them, have the same number of cells."""
-    width = _usual_width(rows)
-    # A title says nothing about the table, and may well hold a comma.
-    rows = list(dropwhile(lambda row: row.record.well_formed and len(row.cells) < width, rows))
-    even = sum(len(row.cells) == width or not row.record.well_formed for row in rows) / max(len(rows), 1)
-    if syntax.delimiter == " ":
-        # Any prose splits at spaces, so only a table of numbers counts.
-        cells = [cell for row in rows[1:] for cell in row.cells]
-        even *= 0.5 * (2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells))
-    # A decimal comma splits each row evenly too, but not the header.
-    heads = any(len(row.cells) == width and not _has_number(row.cells) for row in rows[:1])
-    if width == 1 or even <= 0.4:
-        # No table: one column of text, best read with a delimiter that it never holds.
-        return False, even * (width == 1), False
-    return True, even + heads / 4, syntax.delimiter != ","
-
-
-def _usual_width(rows: list[Row]) -> int:
-    widths = Counter(len(row.cells) for row in rows if row.cells)
-    return max(widths, key=lambda width: (widths[width], width), default=1)
-
-
-def _first_of_table(rows: list[Row], width: int) -> Row:
-    """A spreadsheet pads its title, or a row of group names, with empty cells."""
-    wide = [row for row in rows[:HEADER_WITHIN] if len(row.cells) == width or len(row.cells) + 1 == width > 2]
-    for at, (row, following) in enumerate(pairwise(wide[:6])):
-        if len(row.cells) < width and not is_blank(following.cells[-1:]):
-            continue
-        gaps = not all(row.cells[1:]) and all(following.cells) and not _has_number(following.cells)
-        numbers_below = any(_has_number(later.cells) for later in wide[at + 2 : at + 3])
-        if row.cells[0].startswith("#") and numbers_below and not _has_number(following.cells):
-            continue  # A comment that happens to hold the delimiter.
-        if not (gaps and (numbers_below or 2 * sum(map(bool, row.cells)) <= width)):
-            return row
-    return wide[0] if wide else rows[0]
-
-
-def _has_number(cells: list[str]) -> bool:
-    return any(map(NUMBER.fullmatch, cells))
-
-
-def _is_header(names: list[str], body: list[list[str]]) -> bool:
-    """A row with numbers is data, unless they are years, or it has a word where the others have numbers."""
-    amounts = [name for name in names if NUMBER.fullmatch(name)]
-    if not amounts:
-        return not _is_text_row(names, body)
-    if len(amounts) > 1 and all(re.fullmatch(r"(19|20)\d\d", name) for name in amounts):
-        return True
-    words = [at for at, name in enumerate(names) if name.isidentifier() and name.lower() not in MISSING]
-    return bool(body) and any(all(NUMBER.fullmatch(row[at]) for row in body) for at in words)
-
-
-def _is_text_row(cells: list[str], body: list[list[str]]) -> bool:
-    """In a table of only words, a label that comes again below is data, and so is a lone sentence."""
-    others = [row for row in body if row != cells]
-    if any(map(_has_number, others[:HEADER_WITHIN])) and len(cells) > 1:
+def _adds_up(last: Row, body: list[Row], numeric: list[int]) -> bool:
+    """Whether the row is the sum of those above it. In a few small numbers that may be chance."""
+    if len(body) < 3 or body[-1] != last:
         return False
-    if len(cells) == 1:
-        return len(cells[0].split()) > 3
-    return any(cell and cell == below for row in others for cell, below in zip(cells, row, strict=False))
+    sums = 0
+    for at in numeric:
+        with suppress(ValueError):
+            *parts, total = (numbers.to_float(row.cells[at] or "0", Mark.POINT) or 0 for row in body)
+            sums += (
+                sum(map(bool, parts)) > 1 and abs(total) > 9 and math.isclose(sum(parts), total, rel_tol=1e-4)
+            )
+    return sums > 1 or (sums == 1 and (len(body) > 3 or not all(last.cells)))
 
 
-def _with_notation(table: Table) -> Table:
+def _shown(row: Row) -> str:
+    return f"line {row.record.line} ({one_line(row.record.text[:200].decode(errors='replace'), 50)})"
+
+
+def _with_notation(table: _Table, explained: set[str]) -> _Table:
     """Write down what the sample shows of numbers and dates, since a later file may not show it."""
     numeric = [
         cells for cells in table.columns.values() if all(not cell or NUMBER.fullmatch(cell) for cell in cells)
@@ -187,6 +216,6 @@ def _with_notation(table: Table) -> Table:
                 )
             elif guess_types.of_cells(cells, replace(notation, day_first=True)).startswith(("date", "time")):
                 doubts.append(f"{name} is left as a string. If it holds dates, set csv.date_format.")
-            else:
+            elif name not in explained:
                 doubts += guess_types.mixed_doubt(name, cells)
     return replace(table, dialect=dialect, notation=notation, doubts=doubts)

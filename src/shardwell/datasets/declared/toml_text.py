@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import tomllib
 from collections.abc import Mapping
 from typing import Any
 
-from shardwell.errors import UsageError
+from shardwell.errors import DataError, UsageError
+from shardwell.formats import encoding
 from shardwell.model.text import one_line
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
@@ -16,21 +16,11 @@ _ESCAPES = {"\\": "\\\\", "\t": "\\t"}
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, or UTF-16 or UTF-32 with or without a byte-order mark. Any line ends."""
+    """A file's bytes as the text that `parse` takes."""
     try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"line {line} is not UTF-8. Save the file as UTF-8, which TOML requires.") from None
-    return re.sub(r"\r*\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
-
-
-def _encoding(data: bytes) -> str:
-    for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        first = codecs.decode(data[:4], name, "replace")[:1]
-        if first == "\ufeff" or (first.isascii() and first not in "\0"):
-            return name
-    return "utf-8"
+        return encoding.decode(data, "the file").lstrip("\ufeff").removesuffix("\x1a")
+    except DataError as error:
+        raise UsageError(str(error)) from None
 
 
 def parse(text: str) -> dict[str, Any]:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from shardwell.errors import DataError
+from shardwell.formats.csv.layout import rows_of
 from shardwell.formats.csv.syntax import Syntax
 from shardwell.model.ledger import REJECT_TEXT_BYTES
 
 MAX_RECORD_BYTES = 128 << 20
+HEAD_BYTES = 1 << 20
+_HEAD_LINES = 3
 
 
 class Block(NamedTuple):
@@ -20,6 +26,21 @@ class Block(NamedTuple):
     """Whether it is free of padding, escapes and odd quotes."""
     too_long: bool = False
     """Whether `data` is only the start of one line that is over the limit."""
+
+
+def read_head(read: Callable[[int], bytes], name: str, skip_lines: int) -> tuple[bytes, bytes]:
+    """The first bytes, and the whole lines among them."""
+    data = b""
+    while more := read(max(HEAD_BYTES, len(data))):
+        data += more
+        enough = max(data.count(b"\n"), data.count(b"\r")) >= skip_lines + _HEAD_LINES
+        if len(data) >= HEAD_BYTES and (enough or len(data) >= MAX_RECORD_BYTES):
+            end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+            if not end:
+                raise DataError(f"{name} has no line end in its first {MAX_RECORD_BYTES >> 20} MiB.")
+            return data, data[:end]
+    data += b"" if data.endswith(b"\n") else b"\r" if b"\r" in data and b"\n" not in data else b"\n"
+    return data, data
 
 
 def blocks(
@@ -49,6 +70,30 @@ def blocks(
             yield Block(data, line, too_long=True)
             data, line = _after_this_line(read, syntax, size), line + 1
         wanted = size
+
+
+def without_first_rows(whole: Iterator[Block], count: int, syntax: Syntax) -> Iterator[Block]:
+    for block in whole:
+        rows = [] if block.too_long else list(islice(rows_of(block.data, syntax, 0, block.line), count))
+        count -= len(rows)
+        if not rows:
+            yield block
+        elif rest := block.data[rows[-1].record.end :]:
+            yield Block(rest, block.line + syntax.count_lines(block.data[: -len(rest)]), block.regular)
+
+
+def without_last_rows(whole: Iterator[Block], count: int, syntax: Syntax) -> Iterator[Block]:
+    """Each block waits until enough rows have come after it."""
+    held: deque[tuple[Block, int]] = deque()
+    for block in whole:
+        held.append((block, sum(1 for _ in islice(rows_of(block.data, syntax, 0, block.line), count))))
+        while sum(rows for _, rows in islice(held, 1, None)) >= count:
+            yield held.popleft()[0]
+    if held:
+        (block, _), *later = held
+        ends = [row.record.end for row in rows_of(block.data, syntax, 0, block.line)]
+        if kept := ends[: sum(rows for _, rows in later) - count]:
+            yield block._replace(data=block.data[: kept[-1]])
 
 
 def _after_this_line(read: Callable[[int], bytes], syntax: Syntax, size: int) -> bytes:

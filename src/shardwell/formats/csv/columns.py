@@ -40,7 +40,7 @@ def find_notation(
 ) -> Notation:
     """`sample` has the first cells of each column. A setting always wins over it."""
     columns = list(zip(schema.types, sample, strict=True))
-    amounts = (cell for kind, cells in columns if _is_number(kind) for cell in cells)
+    amounts = (cell for kind, cells in columns if is_number(kind) for cell in cells)
     days = (cell for kind, cells in columns if pa.types.is_temporal(kind) for cell in cells)
     return Notation(
         Mark(dialect.decimal) if dialect.decimal else numbers.find_mark(amounts, delimiter),
@@ -53,10 +53,16 @@ def find_notation(
 def check_types(schema: pa.Schema) -> None:
     for column in schema:
         kind = column.type
-        if not (_is_text(kind) or _is_number(kind) or _is_list(kind) or _is_time(kind) or kind == pa.bool_()):
+        if not (
+            _is_text(kind)
+            or is_number(kind)
+            or pa.types.is_nested(kind)
+            or _is_time(kind)
+            or kind == pa.bool_()
+        ):
             raise UsageError(
                 f"The column {column.name} is {kind}, but CSV can fill only strings, booleans, integers, "
-                "float32, float64, date32, timestamp[us] in UTC and lists."
+                "float32, float64, date32, timestamp[us] in UTC, lists, structs and maps."
             )
 
 
@@ -78,7 +84,7 @@ def _all_at_once(cells: pa.Array, column: pa.Field, notation: Notation) -> pa.Ar
     kind = column.type
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), kind)
-    if is_json(column) or _is_list(kind) or (_is_time(kind) and notation.date_format):
+    if is_json(column) or pa.types.is_nested(kind) or (_is_time(kind) and notation.date_format):
         return None
     with suppress(pa.ArrowInvalid):
         if pa.types.is_floating(kind):
@@ -108,7 +114,7 @@ def _holds(cells: pa.Array, char: bytes) -> bool:
 
 def _in_part(cells: pa.Array, column: pa.Field, notation: Notation) -> tuple[pa.Array, dict[int, str]]:
     """One NA should not send a whole column of plain numbers through Python."""
-    if _is_number(column.type):
+    if is_number(column.type):
         mark = "," if notation.mark is Mark.COMMA else "."
         fraction = f"([{mark}][0-9]+)?([eE][+-]?[0-9]+)?" if pa.types.is_floating(column.type) else ""
         plain = pc.match_substring_regex(cells, f"^-?[0-9]+{fraction}$")
@@ -166,12 +172,8 @@ def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string())
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
 def _is_time(kind: pa.DataType) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ import pyarrow as pa
 from shardwell.errors import DataError
 from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.csv.syntax import Record, Syntax
+from shardwell.formats.findings import nearest
 from shardwell.model.text import one_line
 
 HEADER_WITHIN = 100
@@ -43,6 +44,8 @@ class Layout:
     """Cells from here on have no name. They come from a delimiter at the line's end, and must be empty."""
     positions: tuple[int | None, ...]
     """For each column of the schema, its cell. None for an optional column that the file lacks."""
+    undeclared: tuple[str, ...] = ()
+    """The names in the header that the schema lacks."""
 
 
 def readings(head: bytes, dialect: Dialect, usual: str) -> Iterator[tuple[Syntax, list[Row]]]:
@@ -50,9 +53,9 @@ def readings(head: bytes, dialect: Dialect, usual: str) -> Iterator[tuple[Syntax
     cr_ends_lines = bool(re.match(rb"[^\r\n]*+\r++(?!\n)", head))
     quote = '"' if dialect.quote is None else dialect.quote
     stated = _SEP_LINE.match(head)
-    delimiters = dialect.delimiter or (stated[1].decode() if stated else dict.fromkeys(usual + _DELIMITERS))
+    known = dialect.delimiter or (stated[1].decode() if stated else "")
     skipped = max(dialect.skip_lines, bool(stated))
-    for delimiter in delimiters:
+    for delimiter in [known] if known else dict.fromkeys(usual + _DELIMITERS):
         syntax = Syntax(delimiter, quote, dialect.escape, dialect.trim is not False, cr_ends_lines)
         start = 0
         for record in islice(replace(syntax, quote="", escape="").records(head, 1), skipped):
@@ -74,8 +77,10 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not any(cell and cell != "\x1a" and not cell.isspace() for cell in cells)
 
 
-def find_layout(head: bytes, name: str, schema: pa.Schema, dialect: Dialect, usual: str) -> Layout | None:
-    """None when `head`, which is whole lines, holds no row."""
+def find_layout(
+    head: bytes, name: str, schema: pa.Schema, dialect: Dialect, usual: str, spare: Collection[str] = ()
+) -> Layout | None:
+    """None when `head`, which is whole lines, holds no row. A file with no header may lack `spare`."""
     options = list(readings(head, dialect, usual))
     if any(not rows for _, rows in options):
         return None
@@ -86,17 +91,21 @@ def find_layout(head: bytes, name: str, schema: pa.Schema, dialect: Dialect, usu
         positions = _positions(first, name, schema)
         has_header = True
     else:
-        named = len(schema)
-        syntax, below = max(options, key=lambda option: sum(_fills(row.cells, named) for row in option[1]))
-        first = below[0]
-        positions = tuple(range(named))
-        has_header = list(map(fold, first.cells)) == list(map(fold, schema.names))
+        orders = (schema.names, [column for column in schema.names if column not in spare])
+        names, (syntax, below) = max(
+            product(filter(None, orders), options),
+            key=lambda pair: sum(_fills(row.cells, len(pair[0])) for row in pair[1][1]),
+        )
+        first, named, places = below[0], len(names), {column: at for at, column in enumerate(names)}
+        positions = tuple(map(places.get, schema.names))
+        has_header = list(map(fold, first.cells)) == list(map(fold, names))
     widths = Counter(len(row.cells) for row in below if _fills(row.cells, named))
     width = widths.most_common(1)[0][0] if widths else len(first.cells) if has_header else named
     if dialect.header and width <= len(first.cells):
         named = width  # A column without a name, such as an index, may hold anything.
     trim = _is_padded(first, syntax, has_header) if dialect.trim is None else dialect.trim
     start = first.record.end if has_header else _start_of(first.record, head)
+    used = set(positions)
     return Layout(
         syntax=replace(syntax, trim=trim, most_cells=width + 100),
         start=start,
@@ -105,6 +114,9 @@ def find_layout(head: bytes, name: str, schema: pa.Schema, dialect: Dialect, usu
         width=width,
         named=named,
         positions=positions,
+        undeclared=tuple(
+            cell for at, cell in enumerate(first.cells) if dialect.header and cell and at not in used
+        ),
     )
 
 
@@ -152,6 +164,7 @@ def _from_header_on(
         raise DataError(
             f"{name} has no header with the columns {_listed(schema.names)}. Line {header.record.line} is "
             f"{one_line(repr(header.record.text[:400].decode(errors='replace')), 120)}. "
+            f"{_nearest(schema.names, header.cells)}"
             "Correct the columns' names, or set csv.delimiter, csv.skip_lines or csv.header = false."
         )
     if sum(len(row.cells) == len(header.cells) and all(row.cells) for row in rows[:above]) > 2:
@@ -183,9 +196,17 @@ def _positions(header: Row, name: str, schema: pa.Schema) -> tuple[int | None, .
     ]:
         raise DataError(
             f"{where} lacks {_listed(missing)}. It has {_listed(header.cells)}. "
+            f"{_nearest(missing, [cell for cell in header.cells if cell not in declared])}"
             'Correct the name, or make the column optional with a "?" after its type.'
         )
     return tuple(places[0] if places else None for places in found)
+
+
+def _nearest(wanted: Sequence[str], cells: Sequence[str]) -> str:
+    for name in wanted[:30]:
+        if near := nearest(name, tuple(cells[:1000])):
+            return f"Did you mean {_listed([near])} for {_listed([name])}? "
+    return ""
 
 
 def _listed(names: Sequence[str]) -> str:

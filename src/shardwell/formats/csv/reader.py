@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 import pyarrow as pa
 
 from shardwell.errors import DataError
-from shardwell.formats.csv import split
-from shardwell.formats.csv.blocks import MAX_RECORD_BYTES, Block, blocks
-from shardwell.formats.csv.columns import Notation, check_types, convert, find_notation
+from shardwell.formats.csv import doubts, json_cells, split
+from shardwell.formats.csv.blocks import (
+    MAX_RECORD_BYTES,
+    Block,
+    blocks,
+    read_head,
+    without_first_rows,
+    without_last_rows,
+)
+from shardwell.formats.csv.columns import Notation, check_types, convert, find_notation, is_number
 from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.csv.layout import Layout, find_layout, rows_of
 from shardwell.formats.csv.syntax import Record
-from shardwell.formats.csv.text import Text, opened
+from shardwell.formats.findings import Findings
+from shardwell.formats.text_file import TextFile, open_text
 from shardwell.model.dataset import Input
 from shardwell.model.ledger import Ledger
 
@@ -34,20 +42,24 @@ class _Reading:
     notation: Notation
     null_values: tuple[str, ...]
     quotes_in_doubt: bool
-    text: Text
+    text: TextFile
     ledger: Ledger
 
 
 def read_table(
-    file: Input, schema: pa.Schema, ledger: Ledger, dialect: Dialect, usual: str
+    file: Input, schema: pa.Schema, ledger: Ledger, dialect: Dialect, usual: str, spare: Collection[str] = ()
 ) -> Iterator[pa.RecordBatch]:
-    """`usual` is the delimiter to take where the file does not show its own."""
+    """`usual` is the delimiter to take where the file does not show its own.
+
+    `spare` are optional columns that even a file without a header may lack.
+    """
     check_types(schema)
-    with opened(file, dialect.encoding) as text:
-        data, head = text.head(dialect.skip_lines)
-        layout = find_layout(head, file.name, schema, dialect, usual)
+    with open_text(file, dialect.encoding, "csv.encoding") as text:
+        data, head = read_head(text.stream.read, file.name, dialect.skip_lines)
+        layout = find_layout(head, file.name, schema, dialect, usual, spare)
         if layout is None:
             return
+        ledger.undeclared(layout.undeclared)
         delimiter = layout.syntax.delimiter
         reading = _Reading(
             name=file.name,
@@ -60,10 +72,44 @@ def read_table(
             ledger=ledger,
         )
         del head
-        for block in blocks(data[layout.start :], text.read, layout.syntax, layout.line, BLOCK_BYTES):
+        body = blocks(data[layout.start :], text.stream.read, layout.syntax, layout.line, BLOCK_BYTES)
+        if dialect.skip_first_rows:
+            body = without_first_rows(body, dialect.skip_first_rows, layout.syntax)
+        if dialect.skip_last_rows:
+            body = without_last_rows(body, dialect.skip_last_rows, layout.syntax)
+        first_swallowing, block = 0, None
+        for block in body:
+            before = ledger.read
             batch = _read_block(block, reading)
+            if dialect.quote is None:
+                for line, count in _swallowed_rows(block, ledger.read - before, reading):
+                    first_swallowing = first_swallowing or line
+                    ledger.warn(
+                        doubts.swallowed_warning(file.name, first_swallowing, "{count} in all"), count
+                    )
             if batch is not None and len(batch):
                 yield batch
+        if block and dialect.skip_last_rows is None:
+            _warn_of_total(block, reading)
+
+
+def _swallowed_rows(block: Block, rows: int, reading: _Reading) -> list[tuple[int, int]]:
+    layout = reading.layout
+    if layout.syntax.quote.encode() not in block.data or layout.syntax.count_lines(block.data) <= rows:
+        return []
+    kinds = zip(layout.positions, reading.schema.types, strict=True)
+    numeric = {at for at, kind in kinds if at is not None and is_number(kind)}
+    return doubts.swallowed_rows(block.data, block.line, layout.syntax, layout.width, numeric)
+
+
+def _warn_of_total(block: Block, reading: _Reading) -> None:
+    syntax = reading.layout.syntax
+    body = block.data.rstrip(b" \r\n\x1a" + syntax.delimiter.encode())
+    start = max(body.rfind(b"\n"), body.rfind(b"\r")) + 1
+    last = next(rows_of(block.data, syntax, start, 1), None) if len(body) - start < 10_000 else None
+    if last and any(map(is_number, reading.schema.types)) and doubts.is_total(last.cells):
+        line = block.line + syntax.count_lines(body)
+        reading.ledger.warn(doubts.total_warning(reading.name, f"line {line}"))
 
 
 def _sample(head: bytes, layout: Layout) -> list[list[str]]:
@@ -131,10 +177,15 @@ def _account(
 
 def _convert(cells: list[pa.Array], reading: _Reading) -> tuple[pa.RecordBatch, dict[int, str]]:
     """Every row, and for each bad one the fault of its first bad column."""
-    arrays = []
+    arrays, findings = [], Findings()
     faults: dict[int, str] = {}
     for column, texts in zip(reading.schema, cells, strict=True):
         values, bad = convert(texts, column, reading.notation)
         arrays.append(values)
+        if pa.types.is_integer(column.type) and (count := doubts.leading_zeros(texts, values)):
+            findings.zeros[column.name] = count
+        elif pa.types.is_nested(column.type):
+            json_cells.report(texts, column, reading.ledger)
         faults = bad | faults
+    findings.report(reading.ledger)
     return pa.RecordBatch.from_arrays(arrays, schema=reading.schema), faults

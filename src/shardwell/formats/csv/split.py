@@ -12,7 +12,7 @@ import pyarrow.csv
 from shardwell.formats.csv.blocks import Block
 from shardwell.formats.csv.layout import Layout, is_blank
 from shardwell.formats.csv.syntax import Record
-from shardwell.formats.csv.text import repaired
+from shardwell.formats.encoding import repaired
 
 _TEXT_ADVICE = (
     'set csv.quote = "" if quotes are plain text, or csv.escape = "\\\\" if they are written as \\"'
@@ -39,6 +39,12 @@ def quickly(block: Block, layout: Layout, null_values: tuple[str, ...]) -> list[
         or (not syntax.cr_ends_lines and b"\r" in data and data.count(b"\r") != data.count(b"\r\n"))
     ):
         return None
+    delimiter = syntax.delimiter
+    if len(delimiter.encode()) > 1:
+        # pyarrow splits at one byte. Inside quotes the delimiter is text, and must stay.
+        if b"\x1f" in data or (syntax.quote and syntax.quote.encode() in data):
+            return None
+        data, delimiter = data.replace(delimiter.encode(), b"\x1f"), "\x1f"
     unnamed = [str(at) for at in range(layout.named, layout.width)]
     used = [str(at) for at in layout.positions if at is not None]
     try:
@@ -47,7 +53,7 @@ def quickly(block: Block, layout: Layout, null_values: tuple[str, ...]) -> list[
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(layout.width)))
             ),
-            pyarrow.csv.ParseOptions(delimiter=syntax.delimiter, quote_char=syntax.quote or False),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=syntax.quote or False),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(used + unnamed, pa.string()),
                 include_columns=used + unnamed,

@@ -79,7 +79,7 @@ class Syntax:
         cell = cell[1:-1] if quoted else cell.strip(" \t") if self.trim else cell
         if self.escape:
             # Other sequences, such as \N or the one in C:\data, stay as they are.
-            marks = re.escape(self.delimiter + self.quote + self.escape)
+            marks = re.escape(self.delimiter[0] + self.quote + self.escape)
             doubled = f"|{re.escape(self.quote)}({re.escape(self.quote)})" if quoted else ""
             return re.sub(f"{re.escape(self.escape)}([{marks}\r\n]){doubled}", _last_group, cell)
         return cell.replace(self.quote * 2, self.quote) if quoted else cell
@@ -98,8 +98,11 @@ class Syntax:
         delimiter = " \t" if spaced else re.escape(self.delimiter)
         ends = "\r\n" if self.cr_ends_lines else "\n"
         pad = " *+" if self.delimiter == "\t" else "[ \t]*+"
+        long = len(self.delimiter.encode()) > 1
+        if long and self.delimiter != self.delimiter.strip():
+            pad = ""  # Or it would take the delimiter's own spaces.
         lead = pad if self.trim or spaced else ""
-        bare = f"[^{delimiter}{ends}{escape}]*+"
+        bare = _many(f"(?!{delimiter})[^{ends}{escape}]") if long else f"[^{delimiter}{ends}{escape}]*+"
         inside = f"[^{quote}{escape}]*+"
         if escape:
             bare += _many(f"{escape}(?:\r\n|.){bare}")

@@ -1,0 +1,46 @@
+"""How an entry names members of an archive: `data.zip::train/*.jsonl`."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+
+ARCHIVE = re.compile(r"\.(zip|tgz|tbz2?|txz|tzst|tar(\.(gz|zstd?|bz2|xz))?)$", re.IGNORECASE)
+_HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/|_SUCCESS$)")
+
+
+def cut_members(entry: str) -> tuple[str, list[str]]:
+    """The archive and the patterns after it. A file whose own name holds :: comes back whole."""
+    host = re.match(r"[^/]*://[^/]*\]|", entry)  # An IPv6 address has colons of its own.
+    at = entry.find("::", host.end() if host else 0)
+    archive, patterns = entry[:at], entry[at + 2 :]
+    is_url = "://" in archive
+    named = ARCHIVE.search(archive.partition("?")[0] if is_url else archive) or ARCHIVE.search(archive)
+    if at < 0 or "://" in patterns or not (named or (is_url and "?" not in archive)):
+        return entry, []
+    return archive, patterns.split("::")
+
+
+def tidy(name: str) -> str:
+    """Archives spell one path as ./a/b or a\\b."""
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
+def is_hidden(name: str) -> bool:
+    return bool(_HIDDEN.search(name))
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """As a glob of files does, a wildcard passes over dot files and what macOS adds."""
+    from fsspec.utils import glob_translate
+
+    # The second spelling is for a name such as "reviews [2024].csv", which only looks like a pattern.
+    spellings = {spelled for it in map(tidy, patterns) for spelled in (it, it.replace("[", "[[]"))}
+    globs = [(re.compile(glob_translate(spelled)).match, is_hidden(spelled)) for spelled in spellings]
+
+    def matches(name: str) -> bool:
+        name = tidy(name)
+        return any(match(name) and (hidden or not is_hidden(name)) for match, hidden in globs)
+
+    return matches
