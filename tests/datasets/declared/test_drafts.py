@@ -111,6 +111,8 @@ def test_wet_is_known_by_its_bytes(tmp_path, init):
         ([QUIZ, "Which is a tree?,Oak,Moss,Fern,A\nHow many?,1,2,3,C\n"], 5, True),
         (["fruit,n\napple,1\n", "plum,2\nfig,3\n"], 3, True),
         (["fruit,colour\napple,red\n", "Colour,Fruit\nblue,plum\n"], 2, False),
+        (["tweet,mood\nhi,glad\n", "tweet\nbye\n"], 2, True),
+        (["land,2024-01-02,2024-01-03\nPeru,1,2\n"], 1, False),
         (["0,1\n5,6\n", "0,1\n7,8\n"], 2, False),
         (["question,answer\nWhy?,So\n"], 1, False),
         (["text\nhello world\nwell, hello there\n"], 2, False),

@@ -40,15 +40,20 @@ def first_rows(outlines: Sequence[Outline]) -> list[FirstRow]:
     if any(verdict is FirstRow.DATA for verdict in verdicts):
         # Among files without a header, a row of words above numbers may be chance.
         return [FirstRow.HEADER if _is_surely_header(it) else FirstRow.DATA for it in outlines]
+    alike = len({outline.width for outline in outlines}) == 1
     return [
-        FirstRow.HEADER if verdict is FirstRow.HEADER or _is_shared(outline, seen) else FirstRow.DATA
+        _by_sharing(outline, seen, alike) if verdict is FirstRow.MAYBE_HEADER else verdict
         for outline, verdict in zip(outlines, verdicts, strict=True)
     ]
 
 
-def _is_shared(outline: Outline, seen: Counter[str]) -> bool:
+def _by_sharing(outline: Outline, seen: Counter[str], alike: bool) -> FirstRow:
+    """Files of different widths can make one table only by their columns' names."""
     cells = [fold(cell) for cell in outline.first.cells if cell]
-    return 2 * sum(seen[cell] > 1 for cell in cells) > len(cells)
+    shared = sum(seen[cell] > 1 for cell in cells)
+    if shared == len(cells):
+        return FirstRow.HEADER
+    return FirstRow.MAYBE_HEADER if 2 * shared > len(cells) or not alike else FirstRow.DATA
 
 
 def _could_be_names(cells: list[str]) -> bool:
@@ -72,8 +77,8 @@ def _first_row(outline: Outline) -> FirstRow:
         for name, *below in zip(cells, *body, strict=False)
     ]
     named = [(name, below) for name, below in columns if name.lower() not in MISSING]
-    above_values = any(not _is_value(name) and _mostly_values(below) for name, below in named)
-    if values := [name for name, _ in named if _is_value(name)]:
+    above_values = any(not _is_like_values(name, below) and _mostly_values(below) for name, below in named)
+    if values := [name for name, below in named if _is_like_values(name, below)]:
         if len(values) > 1 and all(re.fullmatch(r"(19|20)\d\d", name) for name in values):
             return FirstRow.HEADER if above_values or len(values) < len(named) else FirstRow.MAYBE_HEADER
         words = [
@@ -102,6 +107,11 @@ def _first_row(outline: Outline) -> FirstRow:
 
 def _is_value(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or _VALUE.fullmatch(cell))
+
+
+def _is_like_values(cell: str, below: list[str]) -> bool:
+    """A date may well be the name of a column of numbers."""
+    return bool(NUMBER.fullmatch(cell)) or all(map(_VALUE.fullmatch, [cell, *below[:3]]))
 
 
 def _mostly_values(cells: list[str]) -> bool:
