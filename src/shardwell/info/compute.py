@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from shardwell.errors import StoreError, UsageError
-from shardwell.info import croissant, splits
+from shardwell.formats.parquet_batches import open_source, sized_batches
+from shardwell.info import splits
 from shardwell.info.arrow_features import features_of, schema_proto_of
 from shardwell.info.features import Feature
 from shardwell.info.folder import Folder
+from shardwell.info.layout import CROISSANT_FILE, listed_files
 from shardwell.info.protos import split_statistics
 from shardwell.info.splits import SplitInfo
 from shardwell.info.statistics import Collector
@@ -22,7 +23,6 @@ from shardwell.info.statistics.profile import profiles
 from shardwell.model.commit import DataFile
 from shardwell.store.files import Files
 
-_BATCH_ROWS = 4096
 _GIVE_ROWS = "Give the rows, as in compute_dynamic_properties({'train': table})."
 
 
@@ -67,7 +67,7 @@ def stored_rows(data_dir: str | None, file_format: str | None) -> dict[str, Iter
                 if file.kind == "data":
                     paths.setdefault(file.split, []).append(f"../../{file.path}")
         else:
-            paths = croissant.listed_files(folder.read_json(croissant.FILE) or {})
+            paths = listed_files(folder.read_json(CROISSANT_FILE) or {})
     if not (data_dir and paths):
         raise UsageError(f"This info was not read from a revision or an export in Parquet. {_GIVE_ROWS}")
     return {split: _read(Files(data_dir), names) for split, names in paths.items()}
@@ -76,9 +76,11 @@ def stored_rows(data_dir: str | None, file_format: str | None) -> dict[str, Iter
 def _read(files: Files, paths: Iterable[str]) -> Iterator[pa.RecordBatch]:
     for path in paths:
         try:
-            with files.open(path) as stream, pq.ParquetFile(stream, pre_buffer=False) as parquet:
-                yield pa.RecordBatch.from_pylist([], parquet.schema_arrow)
-                yield from parquet.iter_batches(_BATCH_ROWS)
+            with files.open(path) as stream:
+                parquet = open_source(stream)
+                schema = parquet.schema_arrow
+                yield pa.RecordBatch.from_pylist([], schema)
+                yield from sized_batches(stream, parquet.metadata, schema.names)
         except (OSError, pa.ArrowException) as error:
             raise StoreError(f"{files.url(path)} is missing or damaged: {error}") from None
 

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
+from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.layout import FilePlaces
+from shardwell.info.statistics.leaves import Leaf
 from shardwell.model.commit import Commit
-
-if TYPE_CHECKING:
-    from shardwell.info.dataset_info import DatasetInfo
-    from shardwell.info.statistics.leaves import Leaf
-
-FILE = "croissant.json"
 
 _TERMS = (
     "arrayShape citeAs column containedIn equivalentProperty extract field fileObject fileProperty fileSet "
@@ -77,14 +72,6 @@ def croissant(
             for split in layout.splits
         ],
     }
-
-
-def listed_files(document: Mapping[str, Any]) -> dict[str, list[str]]:
-    """By split, the files that one of our own documents names one by one."""
-    sets = [part for part in document.get("distribution", ()) if "includes" in part]
-    if any(re.search(r"(?<!\[)\*", pattern) for part in sets for pattern in part["includes"]):
-        return {}
-    return {part["name"]: [re.sub(r"\[(.)\]", r"\1", path) for path in part["includes"]] for part in sets}
 
 
 def _folder(layout: FilePlaces) -> dict[str, Any]:

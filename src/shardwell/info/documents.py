@@ -11,7 +11,7 @@ from shardwell.info import card, croissant, metadata, splits
 from shardwell.info.arrow_features import schema_proto_of
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.folder import to_json
-from shardwell.info.layout import layout_of
+from shardwell.info.layout import CROISSANT_FILE, layout_of
 from shardwell.info.protos import TOP, split_statistics
 from shardwell.info.splits import SplitInfo
 from shardwell.info.statistics.leaves import leaves_of
@@ -65,7 +65,7 @@ def describe(
         "LICENSE": _NO_LICENSE,
         metadata.FILE: to_json(own),
         card.FILE: card.card(info, commit, leaves, layout),
-        croissant.FILE: to_json(croissant.croissant(info, commit, leaves, layout)),
+        CROISSANT_FILE: to_json(croissant.croissant(info, commit, leaves, layout)),
         **info._documents(),
     }
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import posixpath
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from shardwell.model.commit import DataFile
 
+CROISSANT_FILE = "croissant.json"
 MOST_LISTED = 20_000
 """Files that are named one by one. That many take about 2 MB."""
 
@@ -29,6 +32,14 @@ def layout_of(files: Sequence[DataFile], prefix: str) -> FilePlaces:
         if file.kind == "data":
             splits.setdefault(file.split, []).append(file)
     return FilePlaces(prefix, splits, _patterns(splits, exclusive=not prefix))
+
+
+def listed_files(document: Mapping[str, Any]) -> dict[str, list[str]]:
+    """By split, the files that one of our own Croissant files names one by one."""
+    sets = [part for part in document.get("distribution", ()) if "includes" in part]
+    if any(re.search(r"(?<!\[)\*", pattern) for part in sets for pattern in part["includes"]):
+        return {}
+    return {part["name"]: [re.sub(r"\[(.)\]", r"\1", path) for path in part["includes"]] for part in sets}
 
 
 def _patterns(splits: dict[str, list[DataFile]], *, exclusive: bool) -> dict[str, list[str]] | None:
