@@ -27,6 +27,7 @@ from shardwell.store import manifest
 _ROWS = 4
 _CHARACTERS = 280
 _JSON_CHARACTERS = 110
+_INNER_CHARACTERS = 60
 _REJECTS = 10
 _REJECTS_A_FILE = 3
 
@@ -93,6 +94,11 @@ def _cell(leaf: Leaf, value: Any) -> Cell:
 def _text(value: Any, single: bool) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_text(item, single) for item in value[:_CHARACTERS])}]"
+    if isinstance(value, dict):
+        members = islice(value.items(), _CHARACTERS)
+        return "{" + ", ".join(f"{_text(key, False)}: {_text(item, False)}" for key, item in members) + "}"
+    if isinstance(value, str) and len(value) > _INNER_CHARACTERS:
+        value = value[:_INNER_CHARACTERS] + "…"  # Or a chat would show only its first turn.
     if isinstance(value, float):
         return (str(np.float32(value)) if single else repr(value)).removesuffix(".0")
     return msgspec.json.encode(value, enc_hook=str).decode()
