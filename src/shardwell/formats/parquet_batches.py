@@ -8,10 +8,8 @@ then catch up in one read.
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,8 +20,8 @@ _CUT_BYTES = BATCH_BYTES + (BATCH_BYTES >> 4)
 LIMIT_BYTES = 48 << 20
 """The most that one read may come to, as far as the footer tells."""
 _MOST_ROWS = 1 << 16
-_FEW_ROWS = 32
-"""Of a large column, where any row may be huge. Writers put more in a page, which is unpacked whole."""
+_FEW_ROWS, _FEW_BYTES = 64, 128 << 10
+"""One read of a large column, where any row may be huge: as small as it can be without being slow."""
 _STEP_COST_BYTES = 2000
 """One more read takes as long as looking through so many bytes of a dictionary."""
 _FEW_STEPS = 100
@@ -31,8 +29,7 @@ _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT96": 12}
 _REPEATING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}
 
 
-@dataclass(frozen=True)
-class _Extent:
+class _Extent(NamedTuple):
     """What one column of a row group comes to in memory."""
 
     usual: float = 0
@@ -44,11 +41,12 @@ class _Extent:
     hidden: float = 0
     """The same for a column that is read as a dictionary array, and so grows only when it is decoded."""
 
-    def __add__(self, other: _Extent) -> _Extent:
-        return _Extent(*map(operator.add, vars(self).values(), vars(other).values()))
-
     def worst(self, rows: int) -> float:
         return self.uneven + rows * self.repeated
+
+
+def _total(extents: Iterable[_Extent]) -> _Extent:
+    return _Extent(*map(sum, zip(*extents, strict=True)))
 
 
 def open_source(source: Any, footer: pq.FileMetaData | None = None, **options: Any) -> pq.ParquetFile:
@@ -66,7 +64,8 @@ def open_source(source: Any, footer: pq.FileMetaData | None = None, **options: A
 def sized_batches(
     source: Any, footer: pq.FileMetaData, names: Sequence[str], groups: range | None = None
 ) -> Iterator[pa.RecordBatch]:
-    """These columns of an open file, in any order."""
+    """These columns of an open file."""
+    names = list(dict.fromkeys(names))
     file = _Columns(source, footer, names)
     held: list[pa.RecordBatch] = []
     size = rows = 0
@@ -75,10 +74,10 @@ def sized_batches(
             if held and (size + weight > BATCH_BYTES or rows + len(batch) > _MOST_ROWS):
                 yield _joined(held)
                 size = rows = 0
-            held.append(batch)
+            held.append(batch.select(names))
             size, rows = size + weight, rows + len(batch)
             # Only small ones are worth a copy, and two dictionaries may not fit their indices' type.
-            if 2 * size > BATCH_BYTES or file.coded:
+            if 4 * size > BATCH_BYTES or file.coded:
                 yield _joined(held)
                 size = rows = 0
     if held:
@@ -94,18 +93,20 @@ class _Columns:
         for leaf, path in enumerate(self._light.reader.column_paths):
             if path[0] in self._leaves:
                 self._leaves[path[0]].append(leaf)
+        self._layouts = [_layout(footer.schema.column(leaf)) for leaf in range(footer.num_columns)]
         kinds = (kind for field in self._light.schema_arrow for kind in _leaf_types(field.type))
         self.coded = {leaf for leaf, kind in enumerate(kinds) if pa.types.is_dictionary(kind)}
 
     def read(self, group: int) -> Iterator[tuple[pa.RecordBatch, int]]:
         """Batches, each with the most bytes that it takes once it is decoded."""
-        if not (rows := self._footer.row_group(group).num_rows):
+        chunks = self._footer.row_group(group)
+        if not (rows := chunks.num_rows):
             return
         extents = {
-            name: sum((self._extent(group, leaf) for leaf in leaves), _Extent())
+            name: _total([self._extent(chunks.column(leaf), rows, group, leaf) for leaf in leaves])
             for name, leaves in self._leaves.items()
         }
-        whole = sum(extents.values(), _Extent())
+        whole = _total(extents.values())
         most = max(1, min(rows, _MOST_ROWS, int(BATCH_BYTES / max(whole.usual, 1))))
         light, room = [], float(LIMIT_BYTES)
         for name in sorted(extents, key=lambda name: extents[name].worst(most)):
@@ -113,7 +114,7 @@ class _Columns:
                 light.append(name)
         heavy = [name for name in extents if name not in light]
         if heavy:
-            extent = sum((extents[name] for name in heavy), _Extent())
+            extent = _total(extents[name] for name in heavy)
             batches = _gathered(self._batches(self._heavy, group, heavy, _step(extent)), most)
             batches = self._beside(batches, group, light) if light else batches
         else:
@@ -142,24 +143,23 @@ class _Columns:
                 [*batch.columns, *more.columns], [*batch.schema.names, *more.schema.names]
             )
 
-    def _extent(self, group: int, leaf: int) -> _Extent:
-        rows = self._footer.row_group(group).num_rows
-        chunk, column = self._footer.row_group(group).column(leaf), self._footer.schema.column(leaf)
-        is_bytes = chunk.physical_type == "BYTE_ARRAY"
-        size = chunk.num_values * max(_WIDTHS.get(chunk.physical_type, 8), column.length or 0)
+    def _extent(self, chunk: pq.ColumnChunkMetaData, rows: int, group: int, leaf: int) -> _Extent:
+        is_bytes, width, in_list = self._layouts[leaf]
+        encodings = chunk.encodings if is_bytes else ()
+        size = chunk.num_values * width
         size += chunk.total_uncompressed_size * (is_bytes and leaf not in self.coded)
         widest = 0
-        if is_bytes and "DELTA_BYTE_ARRAY" in chunk.encodings:
+        if "DELTA_BYTE_ARRAY" in encodings:
             # Each value may repeat the one before, and no page says how long the longest is.
             widest = min(chunk.total_uncompressed_size, LIMIT_BYTES // _FEW_ROWS)
-        elif is_bytes and _REPEATING.intersection(chunk.encodings):
+        elif _REPEATING.intersection(encodings):
             widest = chunk.total_uncompressed_size
             steps = min(rows, chunk.num_values * widest // LIMIT_BYTES)
-            if steps > max(_FEW_STEPS, _dictionary_bytes(chunk) / _STEP_COST_BYTES):
+            if steps > _FEW_STEPS and steps * _STEP_COST_BYTES > _dictionary_bytes(chunk):
                 widest = self._widest_in_dictionary(group, leaf)
         if leaf in self.coded:
             return _Extent(size / rows, hidden=widest * chunk.num_values / rows)
-        uneven = size if is_bytes or column.max_repetition_level else 0
+        uneven = size if is_bytes or in_list else 0
         return _Extent(size / rows, uneven, widest * chunk.num_values / rows)
 
     def _widest_in_dictionary(self, group: int, leaf: int) -> int:
@@ -177,9 +177,17 @@ class _Columns:
         return 0
 
 
+def _layout(column: pq.ColumnSchema) -> tuple[bool, int, bool]:
+    """Whether its values vary in length, the least bytes that each takes, and whether a row has many."""
+    width = max(_WIDTHS.get(column.physical_type, 8), column.length or 0)
+    return column.physical_type == "BYTE_ARRAY", width, column.max_repetition_level > 0
+
+
 def _step(extent: _Extent) -> int:
-    rows = min(BATCH_BYTES / max(extent.usual, 1), LIMIT_BYTES / max(extent.repeated, 1))
-    return max(1, int(min(rows, _FEW_ROWS if extent.uneven > LIMIT_BYTES else _MOST_ROWS)))
+    rows = min(_MOST_ROWS, LIMIT_BYTES / max(extent.repeated, 1), BATCH_BYTES / max(extent.usual, 1))
+    if extent.uneven > LIMIT_BYTES:
+        rows = min(rows, _FEW_ROWS, _FEW_BYTES / extent.usual)
+    return max(1, int(rows))
 
 
 def _gathered(steps: Iterator[pa.RecordBatch], most: int) -> Iterator[pa.RecordBatch]:
@@ -198,8 +206,7 @@ def _gathered(steps: Iterator[pa.RecordBatch], most: int) -> Iterator[pa.RecordB
 
 def _joined(held: list[pa.RecordBatch]) -> pa.RecordBatch:
     """Empties the list, so that the parts are freed before the whole is used."""
-    names = held[0].schema.names
-    whole = held[0] if len(held) == 1 else pa.concat_batches([batch.select(names) for batch in held])
+    whole = held[0] if len(held) == 1 else pa.concat_batches(held)
     held.clear()
     return whole
 

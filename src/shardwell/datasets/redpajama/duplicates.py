@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from shardwell.datasets.redpajama.ids import row_numbers
 from shardwell.errors import CorruptFile, DataError
+from shardwell.formats.parquet_batches import open_source, sized_batches
 
 if TYPE_CHECKING:
     from shardwell.model.dataset import Input
@@ -25,12 +25,13 @@ def duplicate_rows(tag: str, file: Input) -> npt.NDArray[np.int64] | None:
     if not path.stat().st_size:
         return found[0]
     try:
-        with pq.ParquetFile(path, pre_buffer=False) as parquet:
+        with pa.OSFile(str(path)) as source:
+            parquet = open_source(source)
             if not parquet.metadata.num_rows:
                 return found[0]
             if "doc_id" not in parquet.schema_arrow.names:
                 raise DataError(f"{file.name} has no column doc_id, so it is not a duplicates file.")
-            for batch in parquet.iter_batches(columns=["doc_id"], use_threads=False):
+            for batch in sized_batches(source, parquet.metadata, ["doc_id"]):
                 found.append(row_numbers(tag, batch["doc_id"], file.name))
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise CorruptFile(f"{file.name} is a truncated or damaged Parquet file: {error}") from None

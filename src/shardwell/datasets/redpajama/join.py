@@ -16,6 +16,7 @@ from shardwell.datasets.redpajama.duplicates import duplicate_rows
 from shardwell.datasets.redpajama.ids import document_ids
 from shardwell.datasets.redpajama.signals import Signals
 from shardwell.errors import DataError
+from shardwell.formats.findings import Findings
 from shardwell.formats.jsonl import ParsedLines, Pick, read_rows
 from shardwell.formats.jsonl.values import NULL, Misfit, converter
 from shardwell.model.columns import json_column
@@ -34,7 +35,7 @@ PICKS = (
     *(Pick(json_column(f"meta.{name}"), (name,)) for name in _META),
 )
 _DATE = SCHEMA.field("date_download")
-_parse_date = converter(_DATE, _DATE.name)
+_parse_date = converter(_DATE, _DATE.name, Findings())
 
 
 def read_shard(tag: str, files: Mapping[str, Input], ledger: Ledger) -> Iterator[pa.RecordBatch]:
