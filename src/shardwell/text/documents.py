@@ -1,0 +1,62 @@
+"""A column of strings, as the kernels read it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Numbers = NDArray[np.int64]
+
+PADDING = 128
+"""Kernels read and write whole vectors, so each buffer has this many bytes after its last document."""
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Document `i` is the UTF-8 in `text[starts[i]:stops[i]]`."""
+
+    text: Bytes
+    starts: Numbers
+    stops: Numbers
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def sizes(self) -> Numbers:
+        return self.stops - self.starts
+
+    def take(self, rows: NDArray[np.intp]) -> Documents:
+        return Documents(self.text, self.starts[rows], self.stops[rows])
+
+
+def documents(column: pa.Array) -> Documents:
+    """A null is an empty document."""
+    column = column.cast(pa.large_string())
+    if column.null_count:
+        column = column.fill_null("")
+    _, offset_buffer, data = column.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64)[column.offset :][: len(column) + 1]
+    first, last = offsets[0], offsets[-1]
+    text = np.frombuffer(data or b"", np.uint8)[first:]
+    if len(text) < last - first + PADDING:
+        text, unpadded = room(last - first), text[: last - first]
+        text[: len(unpadded)] = unpadded
+    text.flags.writeable = False  # numba would compile each kernel once more for an array that is not.
+    return Documents(text, offsets[:-1] - first, offsets[1:] - first)
+
+
+def room(size: int) -> Bytes:
+    """From Arrow's pool, whose pages are in memory already."""
+    return np.frombuffer(pa.allocate_buffer(size + PADDING), np.uint8)
+
+
+def rewritten(column: pa.Array, text: Bytes, offsets: Numbers) -> pa.Array:
+    """Other strings in the type of `column`, and null where that is."""
+    valid = column.is_valid().buffers()[1] if column.null_count else None
+    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.large_string(), len(column), buffers).cast(column.type)

@@ -1,0 +1,174 @@
+"""How much of each document its repeated runs of words take up.
+
+A run can repeat only where the two shorter runs in it do. So each length looks only at the places that the
+length before it left over, and in most text none is left long before ten words.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwell.formats.compiled import inlined, kernel
+from shardwell.formats.jsonl.vectors import pointer
+from shardwell.text.documents import Numbers
+from shardwell.text.scanning import Pointer, mix
+from shardwell.text.words import Words, length
+
+_SPARSE = 1 << 15
+"""A hash table up to this size is kept nearly empty, since it stays in the processor's cache."""
+
+
+class Repeats(NamedTuple):
+    """Characters, by `[n, document]`."""
+
+    top: Numbers
+    """Of the commonest n-gram with its spaces, times its count."""
+    duplicated: Numbers
+    """Of the n-grams that a scan from the left has seen before, and then skips."""
+
+
+def repeats(words: Words, top: Sequence[int], duplicated: Sequence[int]) -> Repeats:
+    """Only the lengths that are asked for are filled in."""
+    shortest, longest = min([*top, *duplicated], default=1), max([*top, *duplicated], default=0)
+    scanned = min(duplicated, default=longest + 1)
+    most = int(words.counts.max(initial=0)) + 1
+    out = np.zeros((2, longest + 1, len(words.starts)), np.int64)
+    scratch = np.empty(most, np.int64), np.empty((4, most), np.int32), np.empty(4 * most + _SPARSE, np.int32)
+    _repeats(words.words, words.starts, words.stops, shortest, longest, scanned, *scratch, out)
+    return Repeats(*out)
+
+
+@kernel
+def _repeats(
+    array: Numbers,
+    starts: Numbers,
+    stops: Numbers,
+    shortest: int,
+    longest: int,
+    scanned: int,
+    key_array: Numbers,
+    lists: NDArray[np.int32],
+    slots: NDArray[np.int32],
+    out: Numbers,
+) -> None:
+    # By place: the n-gram's hash, the place where it first occurs, and there its count.
+    keys, firsts, counts = pointer(key_array), pointer(lists[0]), pointer(lists[1])
+    places, unknown = pointer(lists[2]), pointer(lists[3])
+    for row in range(len(starts)):
+        words, total = pointer(array[starts[row] :]), stops[row] - starts[row]
+        for at in range(total):
+            keys[at], places[at] = words[at], at
+        live = total
+        for n in range(1, min(longest, total) + 1):
+            if n > 1:
+                _extend(words, keys, places, live, n)
+            if n < shortest:
+                live -= 1
+                continue
+            wanted, left = places, live
+            if n > shortest:
+                wanted, left = unknown, _follow_firsts(keys, places, live, firsts, counts, unknown)
+            _find_firsts(keys, wanted, left, firsts, counts, pointer(slots))
+            live, top, count = _keep_repeated(places, live, firsts, counts)
+            out[0, n, row] = (_characters(words, top, n) + n - 1) * count
+            if n >= scanned:
+                out[1, n, row] = _duplicated(words, places, live, firsts, counts, n)
+            live = _keep_neighbours(places, live)
+
+
+@inlined
+def _extend(words: Pointer, keys: Pointer, places: Pointer, live: int, n: int) -> None:
+    for index in range(live):
+        at = places[index]
+        keys[at] = mix(keys[at], words[at + n - 1])
+
+
+@inlined
+def _follow_firsts(
+    keys: Pointer, places: Pointer, live: int, firsts: Pointer, counts: Pointer, unknown: Pointer
+) -> int:
+    """An n-gram that goes on as its first occurrence does needs no look-up. Lists the others."""
+    left = 0
+    for index in range(live):
+        at = places[index]
+        same = keys[firsts[at]] == keys[at]
+        counts[at] = 0
+        counts[firsts[at]] += same
+        unknown[left] = at
+        left += 1 - same
+    return left
+
+
+@inlined
+def _find_firsts(
+    keys: Pointer, places: Pointer, live: int, firsts: Pointer, counts: Pointer, slots: Pointer
+) -> None:
+    size = 4
+    while size < 2 * live or size < min(8 * live, _SPARSE):
+        size *= 2
+    for slot in range(size):
+        slots[slot] = -1
+    for index in range(live):
+        at = places[index]
+        key = keys[at]
+        slot = key >> 32 & size - 1
+        while True:
+            # An empty slot stands for this very place: a branch on it would be mispredicted too often.
+            first = slots[slot] ^ (slots[slot] >> 31 & ~at)
+            if keys[first] == key:
+                break
+            slot = slot + 1 & size - 1
+        slots[slot] = firsts[at] = first
+        counts[at] = 0
+        counts[first] += 1
+
+
+@inlined
+def _keep_repeated(places: Pointer, live: int, firsts: Pointer, counts: Pointer) -> tuple[int, int, int]:
+    """How many places are left, and the place and count of the commonest n-gram."""
+    kept, top, most = 0, 0, 1
+    for index in range(live):
+        at = places[index]
+        count = counts[firsts[at]]
+        places[kept] = at
+        kept += count > 1
+        if count > most:
+            top, most = at, count
+    return kept, top, most
+
+
+@inlined
+def _duplicated(words: Pointer, places: Pointer, live: int, firsts: Pointer, counts: Pointer, n: int) -> int:
+    """Uses up `counts`: a zero marks an n-gram as seen."""
+    characters = resume = 0
+    for index in range(live):
+        at = places[index]
+        if at < resume:
+            continue
+        if counts[firsts[at]]:
+            counts[firsts[at]] = 0
+        else:
+            characters, resume = characters + _characters(words, at, n), at + n
+    return characters
+
+
+@inlined
+def _keep_neighbours(places: Pointer, live: int) -> int:
+    kept = 0
+    for index in range(live - 1):
+        at = places[index]
+        places[kept] = at
+        kept += places[index + 1] == at + 1
+    return kept
+
+
+@inlined
+def _characters(words: Pointer, start: int, n: int) -> int:
+    characters = 0
+    for at in range(start, start + n):
+        characters += length(words[at])
+    return characters

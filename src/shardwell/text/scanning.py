@@ -1,0 +1,126 @@
+"""What the kernels share. `text` is a pointer to padded UTF-8, and `table` one to `characters.kinds()`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from shardwell.formats.compiled import inlined
+from shardwell.formats.jsonl.vectors import WIDTH, pointer
+from shardwell.text.characters import LAST, SPACE
+from shardwell.text.instructions import between, bit_count, char, eight_bytes, folded_product
+
+Pointer = Any
+
+# Neither can be eight bytes of UTF-8, so that no text makes a factor zero.
+_SALT, _OTHER_SALT = 0x2D35FFCCAA6C78A5, 0x4B33A62EFE3AC8D3
+_FIRST_BYTES = np.array([(1 << 8 * min(max(n, 0), 8)) - 1 for n in range(-8, 17)], np.uint64).view(np.int64)
+
+
+@inlined
+def byte(text: Pointer, at: int) -> int:
+    """As a signed number: numba makes a float of an unsigned one that meets a signed one."""
+    return np.int64(text[at])  # type: ignore[return-value]
+
+
+@inlined
+def before(stop: int, at: int) -> int:
+    """The bits of the vector at `at` whose bytes come before `stop`."""
+    return (1 << min(stop - at, WIDTH)) - 1
+
+
+@inlined
+def character(text: Pointer, at: int) -> tuple[int, int]:
+    """The code point that starts here, and where the next one does."""
+    lead = byte(text, at)
+    if lead < 0xC0:
+        return lead, at + 1
+    code = (lead & 0x1F) << 6 | byte(text, at + 1) & 0x3F
+    if lead < 0xE0:
+        return code, at + 2
+    code = code << 6 | byte(text, at + 2) & 0x3F
+    if lead < 0xF0:
+        return code, at + 3
+    return min((code & 0x7FFF) << 6 | byte(text, at + 3) & 0x3F, LAST), at + 4
+
+
+@inlined
+def previous(text: Pointer, start: int, at: int) -> tuple[int, int]:
+    """The code point that ends here, and where it starts. `start` must be less than `at`."""
+    at -= 1
+    while at > start and byte(text, at) & 0xC0 == 0x80:
+        at -= 1
+    return character(text, at)[0], at
+
+
+@inlined
+def is_digit(code: int) -> bool:
+    return char("0") <= code <= char("9")
+
+
+@inlined
+def is_ascii_letter(code: int) -> bool:
+    return char("a") <= code | 0x20 <= char("z")
+
+
+@inlined
+def characters_in(text: Pointer, start: int, stop: int) -> int:
+    count = stop - start
+    for at in range(start, stop, WIDTH):
+        count -= bit_count(between(text, at, 0x80, 0xBF) & before(stop, at))
+    return count
+
+
+@inlined
+def stripped(text: Pointer, table: Pointer, start: int, stop: int) -> tuple[int, int]:
+    while start < stop:
+        code, after = character(text, start)
+        if not table[code] & SPACE:
+            break
+        start = after
+    while start < stop:
+        code, at = previous(text, start, stop)
+        if not table[code] & SPACE:
+            break
+        stop = at
+    return min(start, stop), stop
+
+
+@inlined
+def packed(text: Pointer, start: int, stop: int) -> int:
+    """Up to eight bytes as one number, as `pack` makes it."""
+    word: int = eight_bytes(text, start) & pointer(_FIRST_BYTES)[8 + stop - start]
+    return word
+
+
+def pack(words: tuple[str, ...]) -> Any:
+    return np.array([word.encode() for word in words], "S8").view(np.int64)
+
+
+@inlined
+def is_listed(text: Pointer, start: int, stop: int, listed: Any) -> bool:
+    """Whether these bytes are one of the words that were given to `pack`."""
+    if stop - start > 8 or text[stop - 1] == 0:
+        return False
+    word, found = packed(text, start, stop), 0
+    for index in range(len(listed)):
+        found += pointer(listed)[index] == word
+    return found > 0
+
+
+@inlined
+def mix(left: int, right: int) -> int:
+    mixed: int = folded_product(left ^ _SALT, right ^ _OTHER_SALT)
+    return mixed
+
+
+@inlined
+def digest(text: Pointer, start: int, stop: int) -> int:
+    """A 64-bit hash. It is never stored, so it may change."""
+    state = stop - start
+    while stop - start > 16:
+        state = mix(eight_bytes(text, start), eight_bytes(text, start + 8) ^ state)
+        start += 16
+    low, high = packed(text, start, stop), packed(text, start + 8, stop)
+    return mix(mix(low, high), state)

@@ -1,0 +1,48 @@
+"""Runs steps on a list of texts, checked and opened as a recipe would have them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+
+from shardwell.model.batch import Batch
+from shardwell.model.step import ORIGIN, Ready
+from shardwell.recipes.check import check_steps
+
+
+@dataclass
+class Outcome:
+    rules: list
+    """For each text, the rule that dropped it, or None."""
+    rows: pa.RecordBatch = None
+    counts: Counter = field(default_factory=Counter)
+
+    @property
+    def texts(self):
+        return self.rows["text"].to_pylist()
+
+    def drop(self, rule, rows, at, notes):
+        for origin in rows[ORIGIN].take(at).to_pylist():
+            self.rules[int(origin)] = rule
+
+    def count(self, counts):
+        self.counts.update(counts["pii"])
+
+
+def through(texts, *steps, folder=Path()):
+    column = texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string())
+    origins = pa.array(map(str, range(len(column))), pa.string())
+    batch = Batch(pa.record_batch({"text": column, ORIGIN: origins}), "train")
+    named = [(type(step).__name__, step) for step in steps]
+    checked, findings = check_steps(named, batch.rows.schema, "text", folder=folder, store="", kept=None)
+    outcome = Outcome([None] * len(column))
+    for one in checked:
+        files = {name: findings.contents[file.path] for name, file in one.files.items()}
+        ready = Ready(schema=one.schema, output=one.output, text="text", values=one.values, file=files.get)
+        if len(batch):
+            batch._through(one.step.open(ready), outcome)
+            assert batch.rows.schema == one.output
+    batch.rows.validate(full=True)
+    outcome.rows = batch.rows
+    return outcome
