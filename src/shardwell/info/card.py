@@ -12,7 +12,7 @@ from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.figures import figures_of
 from shardwell.info.layout import MOST_LISTED, FilePlaces
-from shardwell.info.statistics.leaves import Leaf
+from shardwell.info.statistics.leaves import Leaf, walk
 from shardwell.info.wording import definition_flags, facts, funnel, percent, stored_size, type_name
 from shardwell.model.commit import Commit
 from shardwell.model.text import plural, size
@@ -23,6 +23,7 @@ _MOST_FAILURES = 20
 _DTYPES = {"halffloat": "float32", "float": "float32", "double": "float64", "date32[day]": "date32"}
 _UNLISTED = "too-many-files-to-list--see-shardwell-files"
 _UNREADABLE = "not-a-format-that-datasets-reads"
+_NO_MAPS = "Hugging Face's `datasets` reads no maps from Parquet. It loads an export with `--format jsonl`."
 
 
 def card(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: FilePlaces) -> bytes:
@@ -34,7 +35,7 @@ def card(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: Fi
         *markup.paragraphs(info.config_description),
         _overview(info, commit),
         "## Use",
-        *_use(name, commit, layout),
+        *_use(name, commit, leaves, layout),
         "## Splits",
         split_table(info),
         "## Features",
@@ -101,6 +102,8 @@ def _head(name: str, commit: Commit, leaves: tuple[Leaf, ...], layout: FilePlace
 
 def _typed(leaf: Leaf) -> dict[str, Any]:
     """A column of JSON Lines as `datasets` declares one."""
+    if leaf.is_map:
+        return {"name": leaf.path[-1], "dtype": "json"}
     typed: dict[str, Any]
     if leaf.children:
         typed = {"struct": [_typed(child) for child in leaf.children]}
@@ -146,18 +149,24 @@ def _overview(info: DatasetInfo, commit: Commit) -> str:
     return "\n".join(f"- {key}: {value}" for key, value in lines.items() if value)
 
 
-def _use(name: str, commit: Commit, layout: FilePlaces) -> list[str]:
+def _use(name: str, commit: Commit, leaves: tuple[Leaf, ...], layout: FilePlaces) -> list[str]:
     ref, split = f"{name}@{commit.number}", next(iter(layout.splits), "train")
     if commit.file_format == "mindrecord":
         firsts = [(split, layout.prefix + files[0].path) for split, files in layout.splits.items()]
         text = "Give MindSpore's `MindDataset` the first file of a split. It finds the others."
         return [text, markup.table(["Split", "First file"], firsts)]
+    has_maps = commit.file_format == "parquet" and any(leaf.is_map for leaf in walk(leaves))
     loads = "datasets.load_dataset(folder)  # the folder of this card"
+    if has_maps and not layout.prefix:
+        code = f"import glob\n\nimport pyarrow.dataset\n\nfiles = sorted(glob.glob({f'data/{split}-*'!r}))"
+        return [markup.block(f"{code}\nrows = pyarrow.dataset.dataset(files)", "python"), _NO_MAPS]
     if not layout.prefix:
         return [markup.block(f"import datasets\n\ndataset = {loads}", "python")]
     code = f"import shardwell\n\nrevision = shardwell.open({ref!r})\nrows = revision.to_arrow({split!r})"
     if layout.patterns is None:
         other = f"It has over {MOST_LISTED:,} files, too many for this card. `shardwell files` prints them."
+    elif has_maps:
+        other = _NO_MAPS
     else:
         other = "Hugging Face's `datasets.load_dataset(revision.directory)` works too."
     return [markup.block(code, "python"), other]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -62,16 +63,29 @@ def croissant(
         "version": info.version,
         "datePublished": commit.created[:10],
         "distribution": [*folder, *(_file_set(split, commit, layout) for split in layout.splits)],
-        "recordSet": [
-            {
-                "@type": "cr:RecordSet",
-                "@id": _id(split),
-                "name": split,
-                "field": [_field(split, leaf) for leaf in leaves],
-            }
-            for split in layout.splits
-        ],
+        "recordSet": [_record_set(split, leaves) for split in layout.splits],
     }
+
+
+def _record_set(split: str, leaves: tuple[Leaf, ...]) -> dict[str, Any]:
+    left_out: list[str] = []
+    fields = [_field(split, leaf) for leaf in _extractable(leaves, 0, left_out)]
+    record_set = {"@type": "cr:RecordSet", "@id": _id(split), "name": split, "field": fields}
+    if left_out:
+        record_set["description"] = f"The files also have {', '.join(left_out)}, which no field can extract."
+    return record_set
+
+
+def _extractable(leaves: tuple[Leaf, ...], lists: int, left_out: list[str]) -> tuple[Leaf, ...]:
+    """A field's path leads through one list and no map. Beyond that, `mlcroissant` fails or gives nulls."""
+    kept = []
+    for leaf in leaves:
+        depth = lists + len(leaf.shape)
+        if leaf.is_map or (leaf.children and depth > 1):
+            left_out.append(leaf.name)
+        elif (children := _extractable(leaf.children, depth, left_out)) or not leaf.children:
+            kept.append(replace(leaf, children=children))
+    return tuple(kept)
 
 
 def _folder(layout: FilePlaces) -> dict[str, Any]:

@@ -28,6 +28,9 @@ _ROWS = 4
 _CHARACTERS = 280
 _JSON_CHARACTERS = 110
 _INNER_CHARACTERS = 60
+_IMAGE_CHARACTERS = 400_000
+_IMAGE_TYPES = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif"}
+"""By how a file starts in base64."""
 _REJECTS = 10
 _REJECTS_A_FILE = 3
 
@@ -84,6 +87,8 @@ def _cell(leaf: Leaf, value: Any) -> Cell:
     if _is_picture(leaf):
         with suppress(TypeError, ValueError):  # A null among its pixels.
             return Cell("", _png(np.array(value, np.float64)))
+    if picture := _image_file(leaf, value):
+        return Cell("", picture)
     labels = leaf.labels
     if labels and type(value) is int and 0 <= value < len(labels) and labels[value] != str(value):
         return Cell(_clipped(f"{value} ({labels[value]})"))
@@ -107,6 +112,17 @@ def _text(value: Any, single: bool) -> str:
 def _is_picture(leaf: Leaf) -> bool:
     sides = len(leaf.shape) == 2 and all(size and 8 <= size <= 256 for size in leaf.shape)
     return sides and leaf.kind in ("int", "float")
+
+
+def _image_file(leaf: Leaf, value: Any) -> str:
+    """Bytes, alone or as the Hub's `{bytes, path}`. They are base64 already."""
+    if isinstance(value, dict) and [child.path[-1] for child in leaf.children] == ["bytes", "path"]:
+        leaf, value = leaf.children[0], value["bytes"]
+    if leaf.kind == "bytes" and isinstance(value, str) and len(value) <= _IMAGE_CHARACTERS:
+        for start, kind in _IMAGE_TYPES.items():
+            if value.startswith(start):
+                return f"data:image/{kind};base64,{value}"
+    return ""
 
 
 def _png(pixels: Any) -> str:

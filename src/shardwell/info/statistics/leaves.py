@@ -32,6 +32,8 @@ class Leaf:
     kind: Kind
     shape: tuple[int | None, ...]
     children: tuple[Leaf, ...]
+    is_map: bool = False
+    """A map counts as a list of structs with a key and a value."""
 
     @property
     def name(self) -> str:
@@ -128,7 +130,7 @@ def validity(array: pa.Array) -> Array:
 
 
 def _leaf(field: pa.Field, path: tuple[str, ...]) -> Leaf:
-    item, type, shape = field, field.type, []
+    item, type, shape, is_map = field, field.type, [], False
     while True:
         if isinstance(type, pa.BaseExtensionType):
             type = type.storage_type
@@ -136,13 +138,13 @@ def _leaf(field: pa.Field, path: tuple[str, ...]) -> Leaf:
             type = type.value_type
         elif pa.types.is_nested(type) and not (pa.types.is_struct(type) or pa.types.is_union(type)):
             shape.append(getattr(type, "list_size", None))
+            is_map |= pa.types.is_map(type)
             item = type.field(0)
             type = item.type
         else:
             kind = _kind(type)
-            return Leaf(
-                path, field, item, type, kind, tuple(shape), leaves_of(type, path) if kind == "struct" else ()
-            )
+            children = leaves_of(type, path) if kind == "struct" else ()
+            return Leaf(path, field, item, type, kind, tuple(shape), children, is_map)
 
 
 def _kind(type: pa.DataType) -> Kind:
