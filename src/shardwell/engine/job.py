@@ -51,12 +51,12 @@ class Job:
     @property
     def shard_fingerprint(self) -> str:
         """What a shard's receipt carries. Where steps follow, no setting affects the shard itself."""
-        return digest([self.dataset.name, self.dataset.parser]) if self.dataset.steps else self.fingerprint
+        return digest([self.dataset.name, self.dataset.parser]) if self.dataset.stages else self.fingerprint
 
     @property
     def shard_shelf(self) -> Shelf:
         """Where the shards' files and receipts are kept."""
-        return self.trial or (self.shelf.work if self.dataset.steps else self.shelf)
+        return self.trial or (self.shelf.work if self.dataset.stages else self.shelf)
 
     @property
     def _compiled(self) -> _Compiled:
