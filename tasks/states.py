@@ -10,7 +10,7 @@ from prefect import get_client, get_run_logger, states
 from prefect.runtime import flow_run
 
 from shardwell.errors import Cancelled, ShardwellError
-from shardwell.model.secrets import redact
+from shardwell.model.secrets import recordable, redact
 from shardwell.tasks.surroundings import Caller
 from shardwell.tasks.watch import watching
 
@@ -42,11 +42,12 @@ def hide_credentials(parameters: Mapping[str, Any]) -> None:
     hidden = {
         name: shown
         for name, value in parameters.items()
-        if isinstance(value, str) and (shown := redact(value)) != value
+        if isinstance(value, str) and (shown := recordable(value)) != value
     }
     if hidden:
         get_run_logger().warning(
-            "The credentials in %s were removed from this run's record. Give them in SHARDWELL_MIRROR.",
+            "The credentials in %s were removed from this run's record. "
+            "Name them in the URL instead, as ${VARIABLE} or ${prefect:BLOCK}.",
             " and ".join(hidden),
         )
         with get_client(sync_client=True) as client:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from shardwell.errors import Cancelled, ShardwellError
 from shardwell.launcher import server
 from shardwell.model.options import DEFAULTS, OPTIONS, SyncOptions
-from shardwell.model.secrets import redact
+from shardwell.model.secrets import recordable, redact
 from shardwell.model.work import Progress
 from shardwell.tasks import local_cluster
 
@@ -26,7 +26,9 @@ def sync_as_flow(dataset: str, job: Job, progress: Progress | None) -> SyncResul
     # A recipe or a declaration may have any name, so the flow follows what was asked for.
     name = _OWN_FLOWS.get(dataset.partition("/")[0]) if not dataset.lower().endswith(".toml") else None
     target = (
-        {"config": dataset.partition("/")[2] or job.definition.base} if name else {"dataset": redact(dataset)}
+        {"config": dataset.partition("/")[2] or job.definition.base}
+        if name
+        else {"dataset": recordable(dataset)}
     )
     with _surroundings(job.options, progress, str(job.shelf)) as caller:
         caller.job = job
@@ -44,7 +46,7 @@ def refresh_as_flow(
 def _parameters(options: SyncOptions) -> dict[str, Any]:
     """What differs from the defaults, without secrets: Prefect stores and shows it."""
     given = {name: value for name in OPTIONS if (value := getattr(options, name)) != getattr(DEFAULTS, name)}
-    return {name: redact(value) if isinstance(value, str) else value for name, value in given.items()}
+    return {name: recordable(value) if isinstance(value, str) else value for name, value in given.items()}
 
 
 def _outcome(caller: Caller, name: str, parameters: dict[str, Any]) -> Any:
