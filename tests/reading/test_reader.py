@@ -2,18 +2,23 @@ import json
 import pickle
 import subprocess
 import sys
+import threading
 import uuid
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwell.errors import StoreError, UsageError
-from shardwell.reading.row_groups import RowGroups
+from shardwell.reading import lanes
+from shardwell.reading.order import Order
+from shardwell.reading.row_groups import RowGroups, listed_rows
 from tests.support.revisions import numbered_revision
 
 sizes = st.lists(st.integers(0, 30), min_size=1, max_size=5)
@@ -100,17 +105,84 @@ def test_a_rank_gets_other_rows_in_each_epoch_even_from_one_row_group(store):
     assert 10 < len(first & second) < 40
 
 
-@pytest.mark.parametrize(("seed", "lanes"), [(None, 1), (3, 4)])
-def test_resuming_reads_only_the_row_groups_that_it_stands_in(store, monkeypatch, seed, lanes):
+def as_the_manual_says(sizes, group_rows, order):
+    """Row by row, in plain Python."""
+    sequence = []
+    for file in order.shuffled(len(sizes)).tolist():
+        rows = range(sum(sizes[:file]), sum(sizes[: file + 1]))
+        groups = [rows[at : at + group_rows] for at in range(0, len(rows), group_rows)]
+        for group in order.shuffled(len(groups), file).tolist():
+            sequence += [groups[group][at] for at in order.shuffled(len(groups[group]), file, group)]
+    turns = zip_longest(*order.lanes(len(sequence)))
+    return [sequence[at] for turn in turns for at in turn if at is not None]
+
+
+@settings(max_examples=60)
+@given(sizes, st.integers(1, 12), orders, st.sampled_from([1, 200, 1 << 20]))
+def test_the_order_does_not_depend_on_how_rows_are_gathered(sizes, group_rows, order, block_bytes):
+    with patch.object(lanes, "_BLOCK_BYTES", block_bytes):
+        read = flat(in_bucket(sizes, group_rows).batches(**order))
+    order = Order(**order, rank=0, equal_batches=False, drop_last=False)
+    assert read == as_the_manual_says(sizes, group_rows, order)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The files that were opened, and the row groups that were read."""
+    opened, read, real_open, real_read = [], [], RowGroups.__init__, RowGroups.read
+    monkeypatch.setattr(RowGroups, "__init__", lambda *args: opened.append(args[2].path) or real_open(*args))
+    monkeypatch.setattr(RowGroups, "read", lambda *args: read.append(args[1]) or real_read(*args))
+    return opened, read
+
+
+@pytest.mark.parametrize(("seed", "groups"), [(None, 1), (3, 4)])
+def test_resuming_reads_only_the_row_groups_that_it_stands_in(store, calls, seed, groups):
     reader = numbered_revision(store, [100] * 40, 20).batches(batch_size=4, seed=seed, interleave=4)
-    calls = []
-    for name in ("__init__", "read"):
-        real = getattr(RowGroups, name)
-        monkeypatch.setattr(RowGroups, name, lambda *args, n=name, real=real: calls.append(n) or real(*args))
     reader.load_state_dict(reader.state_dict() | {"batch": 777})
-    assert calls == []
+    assert calls == ([], [])
     next(reader)
-    assert calls == ["__init__", "read"] * lanes
+    assert len(calls[1]) == groups
+    list(reader)
+    assert len(calls[0]) == (12 if seed else 9)  # Those that the last 892 rows are in.
+
+
+def test_many_lanes_in_one_row_group_read_and_hold_it_once(store, calls):
+    revision = numbered_revision(store, [200_000], 200_000)
+    size, start = revision.to_arrow().to_table().nbytes, pa.total_allocated_bytes()
+    with patch.object(lanes, "_BLOCK_BYTES", size // 10):
+        peak = max(pa.total_allocated_bytes() for _ in revision.batches(seed=0, interleave=128))
+    assert calls[1] == [0]
+    assert peak - start < 2 * size
+
+
+def test_small_files_are_fetched_side_by_side_with_a_request_each(monkeypatch):
+    revision, together, asked = in_bucket([1] * 200), threading.Barrier(8), []
+    reader, real = revision.batches(batch_size=1, seed=0, interleave=2), MemoryFileSystem.cat_file
+
+    def cat_file(self, path):
+        asked.append(path)
+        if len(asked) <= together.parties:
+            together.wait(timeout=60)
+        return real(self, path)
+
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", cat_file)
+    first = flat([next(reader)])
+    assert not together.broken and 8 <= len(asked) <= 66
+    assert sorted(first + flat(reader)) == list(range(200)) and len(asked) == 200
+
+
+def test_a_reader_that_is_dropped_leaves_no_thread(store):
+    before = set(threading.enumerate())
+    next(numbered_revision(store, [1] * 40).batches(batch_size=1, seed=0))
+    for thread in set(threading.enumerate()) - before:
+        thread.join(60)
+        assert not thread.is_alive()
+
+
+def test_listed_rows_never_go_past_a_row_group(store):
+    revision = numbered_revision(store, [5, 0, 2], 3)
+    batches = listed_rows(revision._shelf, revision._data_files(None), revision.schema, 2)
+    assert ids(batches) == [[0, 1], [2], [3, 4], [5, 6]]
 
 
 def test_memory_follows_the_row_groups_not_the_files(store):

@@ -26,7 +26,7 @@ TOKEN = "hunter2/+=&@x"
 
 
 def declare(folder, entry):
-    text = f'name = "own"\nformat = "jsonl"\n[files]\ntrain = {entry}\n[columns]\nid = "string"\ntext = "string"\n'
+    text = f'name = "own"\nformat = "jsonl"\nfiles.train = {entry}\n[columns]\nid = "string"\ntext = "string"'
     (folder / "own.toml").write_text(text)
     return folder / "own.toml"
 

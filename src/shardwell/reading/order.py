@@ -54,7 +54,7 @@ class Order:
 
     def shuffled(self, count: int, *place: int) -> NDArray[np.intp]:
         """A permutation that is the same on every rank. `place` tells one use from another."""
-        if self.seed is None:
+        if self.seed is None or count < 2:
             return np.arange(count)
         key = hashlib.sha256(repr((self.seed, self.epoch, *place)).encode()).digest()
         # NumPy promises the same raw stream in every release, but not the same `permutation`.

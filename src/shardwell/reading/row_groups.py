@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,14 +16,18 @@ from shardwell.model.text import one_line
 from shardwell.store.files import storage_error
 from shardwell.store.shelf import Shelf
 
+_SMALL = 256 << 10
+"""A file up to this size is fetched whole, in one request, where its parts would take three or more."""
+
 
 class RowGroups:
-    """It holds no handle between reads, so it survives a fork and a long pause."""
+    """It holds no handle between reads, so it survives a fork and a long pause, and threads may share it."""
 
     def __init__(self, shelf: Shelf, file: DataFile) -> None:
         self._shelf = shelf
         self._file = file
         self._footer = None
+        self._whole: bytes | None = None
         with self._open() as parquet:
             footer = self._footer = parquet.metadata
         self.rows: list[int] = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
@@ -30,9 +36,12 @@ class RowGroups:
 
     def read(self, index: int, schema: pa.Schema) -> pa.RecordBatch:
         with self._open() as parquet:
-            table = parquet.read_row_group(index, schema.names, use_threads=self._shelf.files.is_local)
+            use_threads = self._shelf.files.is_local and self._whole is None
+            table = parquet.read_row_group(index, schema.names, use_threads=use_threads)
         # Parquet has no timestamps in seconds, and names the items of a list its own way.
-        batches = table.select(schema.names).cast(schema).to_batches()
+        if not table.schema.equals(schema, check_metadata=True):
+            table = table.select(schema.names).cast(schema)
+        batches = table.to_batches()
         return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
     def read_in_parts(self, index: int, rows: int) -> Iterator[pa.RecordBatch]:
@@ -45,12 +54,11 @@ class RowGroups:
         files = self._shelf.files
         url = files.url(self._file.path)
         try:
-            # A bucket client's read-ahead would fetch the columns and row groups that were not asked for.
-            with pa.OSFile(url) if files.is_local else files.fs.open(url, "rb", cache_type="none") as source:
+            with self._source(url) as source:
                 yield pq.ParquetFile(
                     source,
                     metadata=self._footer,
-                    pre_buffer=not files.is_local,
+                    pre_buffer=not files.is_local and self._whole is None,
                     page_checksum_verification=True,
                 )
         except FileNotFoundError:
@@ -62,6 +70,27 @@ class RowGroups:
             if isinstance(error, pa.ArrowException) or (type(error) is OSError and error.errno is None):
                 raise damaged(self._shelf, self._file, one_line(str(error), 200).rstrip(".")) from error
             raise storage_error(error, f"read {url}", remote=not files.is_local) from error
+
+    def _source(self, url: str) -> Any:
+        files = self._shelf.files
+        if self._file.size <= _SMALL:
+            if self._whole is None:
+                self._whole = Path(url).read_bytes() if files.is_local else files.fs.cat_file(url)
+            return pa.BufferReader(self._whole)
+        # A bucket client's read-ahead would fetch the columns and row groups that were not asked for.
+        return pa.OSFile(url) if files.is_local else files.fs.open(url, "rb", cache_type="none")
+
+
+def listed_rows(
+    shelf: Shelf, files: Iterable[DataFile], schema: pa.Schema, most_rows: int
+) -> Iterator[pa.RecordBatch]:
+    """The files' rows in order. No batch goes past a row group, so heavy rows come few at a time."""
+    for file in files:
+        groups = RowGroups(shelf, file)
+        for index in (index for index, rows in enumerate(groups.rows) if rows):
+            group = groups.read(index, schema)
+            for start in range(0, len(group), most_rows):
+                yield group.slice(start, most_rows)
 
 
 def missing(shelf: Shelf, file: DataFile) -> StoreError:
