@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shardwell.errors import UsageError
+from shardwell.formats.encoding import decode
 from shardwell.info.folder import Folder, parse_json, to_json
 from shardwell.model.text import one_line
 
@@ -189,9 +189,9 @@ def with_labels(feature: Feature, folder: Folder, stem: str = "") -> Feature:
     data = folder.read(f"{stem}.labels.txt")
     if data is None:
         return feature
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    lines = [line.strip() for line in re.split("[\r\n]", data.decode(encoding, "replace")) if line.strip()]
-    names = [_read_label(line, f"{folder}/{stem}.labels.txt") for line in lines]
+    file = f"{folder}/{stem}.labels.txt"
+    lines = [line.strip() for line in decode(data, file, "replace").split("\n")]
+    names = [_read_label(line, file) for line in lines if line]
     return replace(feature, names=names or None)
 
 
