@@ -78,6 +78,8 @@ def init(args: argparse.Namespace) -> Output:
     except DataError as error:
         raise UsageError(str(error)) from None
     found = with_folder_columns(found, (_path(file, _written(file.location, home)) for file in every))
+    if found.format == "text":
+        doubts += _folder_doubts(every)
     files: dict[str, list[str]] = {}
     for (entry, pattern), (first, *_) in entries.items():
         files.setdefault(first.split, []).append(_written(entry, home) + (pattern and f"::{pattern}"))
@@ -216,6 +218,20 @@ def _member_patterns(
             patterns = patterns_of(splits, inside[location], deep=True)
         found |= {(location, member): pattern for member, pattern in patterns.items()}
     return found
+
+
+def _folder_doubts(files: list[_DataFile]) -> list[str]:
+    """Text has no other place for a label than its folder, as in pos/1.txt and neg/1.txt."""
+    paths = [_path(file, file.location) for file in files]
+    depth = len(shared_folders(paths))
+    names = dict.fromkeys(name for path in paths for name in path.split("/")[depth:-1][-1:])
+    plain = [name for name in names if "=" not in name and name.isalpha() and not is_split_word(name.lower())]
+    if len(plain) < 2:
+        return []
+    return [
+        f"The rows do not say which folder they are from, such as {plain[0]} or {plain[1]}. "
+        f"A folder named label={plain[0]} would give a column."
+    ]
 
 
 def _top(starts: list[str]) -> str:

@@ -26,7 +26,15 @@ QUIZ = "What melts first?,Ice,Iron,Salt,A\nWhat is two and two?,3,4,5,B\nWhich o
         ("split=test/a.csv en_train/a.csv test.zip/a.csv", "test train test", False),
         ("dev/corpus/train.csv dev/corpus/test.csv", "train test", True),
         ("unit-test-logs/a.csv unit-test-logs/contest.csv", "train train", True),
-        ("holdout.csv train.csv", "train train", True),
+        ("extra.csv train.csv", "train train", True),
+        (
+            "holdout.csv a.devtest newstest2014.en tests/a.csv trainval.csv",
+            "test test test test train",
+            False,
+        ),
+        ("tests/data/a.csv tests/data/b.csv", "train train", True),
+        ("train-and-test/train.csv train-and-test/test.csv", "train test", False),
+        ("env=test/a.csv env=dev/a.csv", "test validation", True),
         ("latest.csv devices.csv", "train train", False),
     ],
 )
@@ -91,6 +99,29 @@ def test_a_file_is_not_a_table_for_want_of_a_better_guess(tmp_path, init, conten
     assert init("a.txt")["format"] == "text"
     sync("mine.toml")
     assert texts_of("mine") == [line for line in content.split("\n") if line]
+
+
+def test_files_of_an_unknown_ending_are_drafted_by_their_bytes(tmp_path, init):
+    members = {"w/wiki.train.tokens": b"one\n", "w/wiki.test.tokens": b"two\n", "w/run.sh": b"ls\n"}
+    write(tmp_path / "w.zip", zip_of(members))
+    assert "leaves out w/run.sh" in init("w.zip")["warnings"]
+    sync("mine.toml")
+    assert (texts_of("mine", "train"), texts_of("mine", "test")) == (["one"], ["two"])
+
+
+def test_a_folder_of_documents_says_what_a_row_is_and_what_it_lacks(tmp_path, init):
+    for path in ("pos/1", "pos/2", "neg/1", "neg/2"):
+        write(tmp_path / f"data/{path}.md", "A film.\nIt ends.\n")
+    warnings = init("data")["warnings"]
+    assert 'unit = "file"' in warnings
+    assert "label=neg" in warnings
+
+
+def test_a_delimiter_on_every_line_beats_one_inside_cells(tmp_path, init):
+    write(tmp_path / "a.dat", "1::Up (2009)::Fun|Sad\n2::Heat (1995)::Crime\n3::Big (1988)::Fun|Odd|Old\n")
+    init("a.dat")
+    sync("mine.toml")
+    assert rows_of("mine")[1:] == [(2, "Heat (1995)", "Crime"), (3, "Big (1988)", "Fun|Odd|Old")]
 
 
 def test_wet_is_known_by_its_bytes(tmp_path, init):

@@ -35,6 +35,10 @@ _FOOTER_SECONDS = 15
 _TABLE_NAME = re.compile(r"\.([ctp]sv|tab)(\.\w+)?$", re.IGNORECASE)
 _JSON_NAME = re.compile(r"\.json(\.\w+)?$", re.IGNORECASE)
 _LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
+_OTHER_SHAPES = (
+    "If its values are the rows, write them as JSON Lines first: jq -c '.[]' FILE > FILE.jsonl. "
+    'If they are columns, as from pandas, write it with orient="records".'
+)
 
 
 @dataclass(frozen=True)
@@ -165,11 +169,8 @@ def _find_records(heads: list[Head]) -> tuple[str | None, list[str]]:
                 json_records.is_spread_object(it.data) for it in heads
             ) else None, []
         if not json_records.is_spread_object(head.data) and head.is_whole:
-            return None, [f"{head.name} is one object, and so one row."]
-        raise UsageError(
-            f"{head.name} is one object with no array of objects in it. If its values are the rows, "
-            "write them as JSON Lines first: jq -c '.[]' FILE > FILE.jsonl"
-        )
+            return None, [f"{head.name} is one object, and so one row. {_OTHER_SHAPES}"]
+        raise UsageError(f"{head.name} is one object with no array of objects in it. {_OTHER_SHAPES}")
     path = max(arrays, key=arrays.__getitem__)
     others = "".join(f'"{other}", or to ' for other in list(arrays)[:8] if other != path)
     return path, [
@@ -232,6 +233,10 @@ def _from_lines(heads: list[Head], given: Mapping[str, Any]) -> Guess:
         doubts.append(
             'Each line is a row. For runs of lines between blank ones, set unit = "paragraph", or "file".'
         )
+    elif (
+        "unit" not in given and len(heads) > 3 and all(it.is_whole and len(it.data) < 50_000 for it in heads)
+    ):
+        doubts.append('Each line is a row. If each file is one document, set unit = "file".')
     schema = _schema(FIXED_COLUMNS["text"])
     return Guess("text", schema, doubts=doubts, unit=given.get("unit", "line"), encoding=encoding)
 

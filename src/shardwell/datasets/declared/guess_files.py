@@ -25,11 +25,20 @@ def data_files(names: Sequence[str], where: str) -> tuple[list[str], list[str]]:
     """The files of the first kind that there is, and a doubt where that leaves out others."""
     names = [name for name in names if not _ABOUT_THE_DATA.search(name)]
     kinds = [found for kind in _KINDS if (found := list(filter(kind.search, names)))]
+    kinds = kinds or _by_ending(names)
     if len(kinds) < 2:
         return kinds[0] if kinds else [], []
     others = [name for found in kinds[1:] for name in found]
     more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
     return kinds[0], [f"In {where}, the draft leaves out {others[0]}{more}, as a dataset has one format."]
+
+
+def _by_ending(names: Sequence[str]) -> list[list[str]]:
+    """Corpora come as .md, .tokens, .en and much else. The commonest ending is first."""
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(_ending(name), []).append(name)
+    return sorted(groups.values(), key=len, reverse=True)
 
 
 def patterns_of(splits: Mapping[str, str], everything: Sequence[str], *, deep: bool) -> dict[str, str]:

@@ -125,11 +125,8 @@ def _or_rare_delimiter(
         was_table, was_even, _ = _score(syntax, rows)
         # Cut at |, a row with || has the same cells and an empty one between each two.
         wider = _usual_width(cut) > _usual_width(rows) or syntax.delimiter in mark
-        if (
-            is_table
-            and even >= 0.9
-            and (not was_table or was_even < 0.9 or (wider and even >= min(was_even, 1)))
-        ):
+        worse = not was_table or was_even < 0.9 or _odd_rows(rows) > _odd_rows(cut) + len(cut) / 4
+        if is_table and even >= 0.9 and (worse or (wider and even >= min(was_even, 1))):
             return other, cut
     return syntax, rows
 

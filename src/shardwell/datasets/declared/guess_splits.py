@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 _SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout", "heldout"), "test"),
+    **dict.fromkeys(("tests", "evals", "testa", "testb", "devtest", "newstest"), "test"),
 }
-_FILLER = ("set", "data", "dataset", "split", "files", "part", "shard", "of")
+_FILLER = ("set", "sets", "data", "dataset", "split", "files", "part", "shard", "of")
 _WORD = re.compile(rf"({'|'.join(_SPLITS)})({'|'.join(_FILLER)})?")
+_SPLIT_KEYS = ("split", "set", "subset", "partition", "fold")
 _ENDINGS = re.compile(r"(\.[A-Za-z]\w{1,6}){1,2}$")
 
 
@@ -31,11 +33,13 @@ def splits_of(paths: Sequence[str]) -> tuple[list[str], list[str]]:
     shared = len(shared_folders(paths))
     # In ~/dev/corpus, with train and test below it, dev is only where the user keeps things.
     below = {next(filter(None, map(_only, names[shared:])), None) for names in parts} - {None}
-    start = shared if len(below) > 1 else 0
+    start = shared if len(below) > 1 or "tests" in parts[0][:shared] else 0
     splits, doubts, unnamed = [], {}, []
     for path, names in zip(paths, parts, strict=True):
         split, decider = _decide(names[start:], shared - start)
-        if others := [other for name in names for other in _named(name) if other != split]:
+        heeded = [name for at, name in enumerate(names) if at >= shared or not decider or _only(name)]
+        key, is_pair, _ = decider.partition("=")
+        if others := [other for name in heeded for other in _named(name) if other != split]:
             kind = ("mixed", split, others[0])
             doubts.setdefault(
                 kind,
@@ -45,13 +49,17 @@ def splits_of(paths: Sequence[str]) -> tuple[list[str], list[str]]:
             doubts.setdefault(
                 ("eval", "", ""), f"{path} goes to test, though {decider!r} may mean validation."
             )
+        elif is_pair and key.lower() not in _SPLIT_KEYS:
+            doubts.setdefault(
+                ("pair", key, ""), f"{path} goes to {split}, though {key} may be only a column."
+            )
         elif not decider:
             unnamed.append(path)
         splits.append(split)
     notes = list(doubts.values())
     if 0 < len(unnamed) < len(paths):
-        more = f", and so do {len(unnamed) - 1:,} more" if len(unnamed) > 1 else ""
-        notes.append(f"{unnamed[0]} names no split, so it goes to train{more}.")
+        more = f" and {len(unnamed) - 3:,} more" if len(unnamed) > 3 else ""
+        notes.append(f"What names no split goes to train: {', '.join(unnamed[:3])}{more}.")
     return splits, [f"{' '.join(notes)} To change a split, edit [files]."] if notes else []
 
 
