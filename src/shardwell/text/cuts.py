@@ -6,10 +6,12 @@ Prefixes come off the front and suffixes off the back. The rest is cut at its in
 from __future__ import annotations
 
 from shardwell.formats.compiled import inlined
+from shardwell.formats.jsonl.vectors import WIDTH
 from shardwell.text.characters import CURRENCY, ICON, LETTER, LOWER, MARK, PREFIX, QUOTE, SUFFIX, UPPER
 from shardwell.text.instructions import char, equal
 from shardwell.text.scanning import (
     Pointer,
+    before,
     byte,
     character,
     is_ascii_letter,
@@ -126,6 +128,8 @@ def _suffix_start(text: Pointer, table: Pointer, start: int, stop: int) -> int:
 @inlined
 def _is_link(text: Pointer, table: Pointer, at: int, stop: int) -> bool:
     """Whether a host like `a.org` comes first, or after the scheme or an @, and at most a path follows."""
+    if stop - at <= WIDTH and not equal(text, at, ".") & before(stop, at):
+        return False
     is_first = True
     while True:
         dot, is_lower, code, host = -1, False, 0, at

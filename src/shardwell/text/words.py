@@ -10,15 +10,28 @@ from numpy.typing import NDArray
 
 from shardwell.formats.compiled import inlined, kernel
 from shardwell.formats.jsonl.vectors import WIDTH, lowest_bit, pointer
-from shardwell.text.characters import ALPHA, LETTER, NOT_PUNCTUATION, NOT_SYMBOL, SENTENCE_END, SPACE, kinds
+from shardwell.text.characters import (
+    ALPHA,
+    LETTER,
+    NOT_PUNCTUATION,
+    NOT_SYMBOL,
+    SENTENCE_END,
+    SPACE,
+    SUFFIX,
+    kinds,
+)
 from shardwell.text.cuts import cut, is_abbreviation
 from shardwell.text.documents import Bytes, Documents, Numbers, documents
-from shardwell.text.instructions import ascii_letters
-from shardwell.text.scanning import Pointer, byte, character, digest
+from shardwell.text.instructions import ascii_letters, between
+from shardwell.text.scanning import Pointer, byte, character, digest, mix, packed
 
 _OF_LETTERS = ALPHA | NOT_SYMBOL | NOT_PUNCTUATION
 _LONGEST = (1 << 28) - 1
-_A, _DOT, _COMMA = b"a.,"
+_A, _DOT = b"a."
+_SHORT = 16
+"""So many bytes fit in two numbers."""
+_REMEMBERED, _ENTRY = 1 << 12, 8
+"""Short runs whose words are kept. An entry has the run's two numbers, the count of its words, and those."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +53,8 @@ class Words:
 def split(texts: Documents) -> Words:
     # A word may be one byte long. Pages that are never written cost nothing.
     words, offsets = np.empty(texts.sizes.sum() + 8, np.int64), np.zeros(len(texts) + 1, np.int64)
-    _split(texts.text, texts.starts, texts.stops, kinds(), words, offsets)
+    memory = np.zeros(_REMEMBERED * _ENTRY, np.int64)
+    _split(texts.text, texts.starts, texts.stops, kinds(), memory, words, offsets)
     return Words(words, offsets[:-1], offsets[1:])
 
 
@@ -56,7 +70,11 @@ def length(word: int) -> int:
 @inlined
 def _word(text: Pointer, start: int, stop: int, characters: int, kind: int) -> int:
     kind &= _OF_LETTERS | SENTENCE_END * (characters == 1)
-    return digest(text, start, stop) >> 32 << 32 | min(characters, _LONGEST) << 4 | kind
+    if stop - start > _SHORT:
+        hashed = digest(text, start, stop)
+    else:
+        hashed = mix(packed(text, start, stop), packed(text, start + 8, stop))
+    return hashed >> 32 << 32 | min(characters, _LONGEST) << 4 | kind
 
 
 @inlined
@@ -66,13 +84,19 @@ def _is_gap(value: int) -> bool:
 
 @kernel
 def _split(
-    buffer: Bytes, starts: Numbers, stops: Numbers, kinds: NDArray[np.int16], out: Numbers, offsets: Numbers
+    buffer: Bytes,
+    starts: Numbers,
+    stops: Numbers,
+    kinds: NDArray[np.int16],
+    memory: Numbers,
+    out: Numbers,
+    offsets: Numbers,
 ) -> None:
     text, table, words, count = pointer(buffer), pointer(kinds), pointer(out), 0
     for row in range(len(starts)):
         at, stop = starts[row], stops[row]
         while at < stop:
-            # Nine words in ten are ASCII letters, perhaps with a comma or a dot, before one space.
+            # Nine words in ten are ASCII letters, perhaps with a mark or a dot, before one space.
             base = at
             others = ~(ascii_letters(text, at) | ascii_letters(text, at + WIDTH) << WIDTH)
             while others:
@@ -84,7 +108,7 @@ def _split(
                     words[count] = _word(text, at, end, end - at, _OF_LETTERS)
                     count, at = count + 1, end + 1
                 elif _is_gap(byte(text, end + 1)) and (
-                    after == _COMMA
+                    table[after] & SUFFIX
                     or (after == _DOT and text[end - 1] >= _A and not is_abbreviation(text, at, end + 1))
                 ):
                     words[count] = _word(text, at, end, end - at, _OF_LETTERS)
@@ -95,8 +119,31 @@ def _split(
                     break
                 others &= others - 1
             if others or at == base:
-                at, count = _split_run(text, table, at, stop, words, count)
+                at, count = _recall_run(text, table, at, stop, pointer(memory), words, count)
         offsets[row + 1] = count
+
+
+@inlined
+def _recall_run(
+    text: Pointer, table: Pointer, at: int, stop: int, memory: Pointer, words: Pointer, count: int
+) -> tuple[int, int]:
+    """As `_split_run`. Half of the runs that need it, such as it's, have been met before."""
+    end = at + lowest_bit(between(text, at, 0, 32) | 1 << _SHORT)
+    if end == at and _is_gap(byte(text, at)):
+        return at + 1, count
+    low, high = packed(text, at, end), packed(text, at + 8, end)
+    entry = (mix(low, high) & _REMEMBERED - 1) * _ENTRY
+    is_short = end < stop and _is_gap(byte(text, end))
+    if is_short and memory[entry] == low and memory[entry + 1] == high:
+        for index in range(_ENTRY - 3):
+            words[count + index] = memory[entry + 3 + index]
+        return end + 1, count + memory[entry + 2]
+    after, total = _split_run(text, table, at, stop, words, count)
+    if is_short and after == end + 1 and total - count <= _ENTRY - 3:
+        memory[entry], memory[entry + 1], memory[entry + 2] = low, high, total - count
+        for index in range(_ENTRY - 3):
+            memory[entry + 3 + index] = words[count + index]
+    return after, total
 
 
 @inlined
