@@ -148,10 +148,10 @@ def check_name(name: str) -> str:
 
 
 def _format(spelled: str) -> str:
-    form = re.sub(r"\.(gz|zst)$|^\.|[ _-]", "", spelled.strip().lower())
+    form = re.sub(r"\.(gz|zst|bz2|xz)$|^\.|[ _-]", "", spelled.strip().lower())
     form = _FORMAT_SPELLINGS.get(form, form)
     if form not in FORMATS:
-        raise _wrong("format", spelled, f"one of {', '.join(FORMATS)}; gzip and zstd need no setting")
+        raise _wrong("format", spelled, f"one of {', '.join(FORMATS)}; compression needs no setting")
     return form
 
 
