@@ -83,8 +83,29 @@ def test_odd_values_come_out_as_in_json_lines(tmp_path, rows, size):
     wanted = read_bytes(tmp_path, b"\n".join(lines), SCHEMA, reader=read_jsonl)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_records, "_CHUNK_BYTES", size)
+        patch.setattr(json_records, "_RUN_BYTES", size)
+        patch.setattr(json_records, "_START_BYTES", 10)
         found = read(tmp_path, b"[%s]" % b",".join(lines))
     assert (found.rows, found.repaired) == (wanted.rows, wanted.repaired)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("inner", [0, 3, 30])
+def test_what_only_looks_like_a_record_stays_inside_its_own(tmp_path, monkeypatch, indent, inner):
+    monkeypatch.setattr(json_records, "_START_BYTES", 20)
+    monkeypatch.setattr(json_records, "_RUN_BYTES", 150)
+    monkeypatch.setattr(json_records, "_MOST_RUN_BYTES", 600)
+    records = [{"text": f'{n}, {{"text"', "kids": [{"text": "no"}] * (inner * (n > 9))} for n in range(20)]
+    result = read(tmp_path, json.dumps(records, indent=indent), schema_of(text="string", kids="json"))
+    assert [{"text": text, "kids": json.loads(kids)} for text, kids in result.rows] == records
+
+
+def test_a_fault_far_into_an_array_is_placed(tmp_path, monkeypatch):
+    for name in ("_START_BYTES", "_RUN_BYTES", "_CHUNK_BYTES"):
+        monkeypatch.setattr(json_records, name, 100)
+    lines = ['{"text": "a"},'] * 500
+    with pytest.raises(DataError, match=r"not valid JSON, on line (49\d|50[01]) "):
+        read(tmp_path, "\n".join(["[", *lines, '{"text": oops},', *lines, "{}]"]))
 
 
 def test_a_file_cut_anywhere_fails(tmp_path):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -34,6 +35,9 @@ MAX_RECORD_VALUES = 3_000_000
 _MAX_DEPTH = 900
 _CHUNK_BYTES = 256 << 10
 _START_BYTES = 64 << 10
+_RUN_BYTES = 1 << 20
+_MOST_RUN_BYTES = 4 << 20
+_CUTS_TRIED = 8
 
 # ijson stops at NaN and at a byte outside UTF-8, and turns half a surrogate pair into "?" without a word.
 # So these pass through it in disguise, and reach JSON Lines, which repairs and counts, as they were written.
@@ -46,6 +50,7 @@ _DISGUISES = {
 }
 _WORD_BYTES = b"NaInfityudD\\" + bytes(range(0x80, 0x100))
 _encode_lines = msgspec.json.Encoder(decimal_format="number").encode_lines
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 def read_json(file: Input, schema: pa.Schema, ledger: Ledger, records: str = "") -> Iterator[pa.RecordBatch]:
@@ -100,9 +105,16 @@ def _is_line(first: bytes, rest: bytes) -> bool:
 
 def record_lines(stream: BinaryIO, name: str, records: str, only: str = "") -> Iterator[bytes]:
     """Runs of whole lines. The items of an array of plain values get the key `only`, if there is one."""
+    line = 1
+    if not records:
+        start = stream.read(_START_BYTES)
+        if opening := re.match(rb'\s*\[\s*(\{\s*"[^"]*")', start):
+            start, line = yield from _whole_runs(start, stream, opening[1], name)
+            only = ""
+        stream = with_head(start, stream)
     prefix = "" if records == WHOLE else f"{records}.item".removeprefix(".")
     watch = _RecordWatch(name, records, prefix)
-    items = ijson.items(chain.from_iterable(watch.passing(events(stream, name))), prefix)
+    items = ijson.items(chain.from_iterable(watch.passing(events(stream, name, line))), prefix)
     wrap, held, sent = None, [], 0
     for item in items:
         wrap = bool(only) and not isinstance(item, dict) if wrap is None else wrap
@@ -113,6 +125,34 @@ def record_lines(stream: BinaryIO, name: str, records: str, only: str = "") -> I
             held, sent = [], watch.chunks
     watch.check_found()
     yield _lines(held, name)
+
+
+def _whole_runs(
+    data: bytes, stream: BinaryIO, opening: bytes, name: str
+) -> Generator[bytes, None, tuple[bytes, int]]:
+    """The lines of an array's records a megabyte at a time, which is several times as fast as by events.
+
+    Returns what it leaves to ijson, as the start of an array, and the number of its first line.
+    """
+    line = 1
+    while len(data) < _MOST_RUN_BYTES and (more := stream.read(_RUN_BYTES)):
+        data += more
+        items, end = _first_items(data, opening)
+        if items:
+            yield _lines(items, name)
+            data, line = b"[" + data[end:], line + data.count(b"\n", 0, end)
+    return data, line
+
+
+def _first_items(data: bytes, opening: bytes) -> tuple[list[Any], int]:
+    """Records mostly open as the first one does. A cut there is right if a bracket then ends the array."""
+    end = len(data)
+    for _ in range(_CUTS_TRIED):
+        end = max(data.rfind(opening, 0, end), 0)
+        if (run := data[:end].rstrip()).endswith(b","):
+            with suppress(ValueError, ArithmeticError, RecursionError):
+                return _decode(_disguised(run[:-1] + b"]")), end
+    return [], 0
 
 
 def _lines(items: list[Any], name: str) -> bytes:
@@ -130,11 +170,11 @@ def _undisguised(data: bytes) -> bytes:
     return data
 
 
-def events(stream: BinaryIO, name: str) -> Iterator[tuple[list[Event], int]]:
+def events(stream: BinaryIO, name: str, line: int = 1) -> Iterator[tuple[list[Event], int]]:
     """The events of each chunk of the stream, and the chunk's size."""
     found = ijson.sendable_list()
     parser = ijson.parse_coro(found, multiple_values=True)
-    rest, line, quiet, ended, blank = b"", 1, 0, False, True
+    rest, quiet, ended, blank = b"", 0, False, True
     try:
         while not ended:
             # ijson reads an unfinished string again from its start, so chunks grow while one lasts.
