@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import struct
 import subprocess
 import sys
@@ -196,6 +197,29 @@ def test_floats_are_correctly_rounded(numbers):
     with parsing("fast"):
         (rows,) = read_rows(Arriving(data), [PICKS[4]])
     assert rows.batch["f"].to_numpy().tobytes() == struct.pack(f"{len(numbers)}d", *map(float, numbers))
+
+
+def test_scores_are_correctly_rounded():
+    rng = random.Random(0)
+    numbers = [
+        "9007199254740992",
+        "9007199254740993",
+        "1e+22",
+        "1e+23",
+        "1e-22",
+        "1e-23",
+        "-0",
+        "1e5",
+        "1e100",
+    ]
+    for _ in range(3000):
+        whole, decimals = (rng.randrange(10 ** rng.randrange(1, 11)) for _ in range(2))
+        exponent = rng.choice(["", "", f"e{rng.randrange(-30, 30):+03}"])
+        numbers.append(f"{rng.choice(['', '-'])}{whole}.{decimals:0{rng.randrange(1, 25)}}{exponent}")
+    data = "".join(f'{{"q":{{"a":[[0,1,{number}]]}}}}\n' for number in numbers).encode()
+    with parsing("fast"):
+        (rows,) = read_rows(Arriving(data), [PICKS[-3]])
+    assert rows.batch["first"].to_numpy().tobytes() == struct.pack(f"{len(numbers)}d", *map(float, numbers))
 
 
 def test_only_doubted_lines_take_the_careful_path(monkeypatch):

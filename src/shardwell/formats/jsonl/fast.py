@@ -21,7 +21,6 @@ from shardwell.model.columns import is_json, is_list
 
 Column = tuple[pa.Array, Mask]
 
-_SCORE = pa.field("score", pa.float64())
 _TRUE, _FALSE, _MINUS, _NINE = b"tf-9"
 _MOST_SPANS = 1 << 20
 """Short objects may have many fields declared, and each takes a span whether it is there or not."""
@@ -60,7 +59,7 @@ class BlockParser:
                     field = self._picks[at].field
                     built[at] = _column(text, each, field, _Place(field.name, self._findings))
             else:
-                built |= zip(places, _score_columns(text, found, how), strict=True)
+                built |= zip(places, scan.scores(text, found, add=how == "sum"), strict=True)
         columns = [built[place][0] for place in range(len(built))]
         doubted = np.logical_or.reduce([doubts for _, doubts in built.values()])
         if doubted.any():
@@ -179,31 +178,6 @@ def _maps(text: Text, spans: Spans, first: Text, kind: pa.DataType, place: _Plac
 
 def _validity(valid: Mask) -> pa.Buffer:
     return pa.py_buffer(np.packbits(valid, bitorder="little"))
-
-
-def _score_columns(text: Text, spans: Spans, how: str) -> list[Column]:
-    """Dozens of columns in one pass, line by line: a pass for each would miss the cache on every value."""
-    width = len(spans)
-    scores, doubted = _scores(text, np.ascontiguousarray(spans.swapaxes(0, 1)).reshape(-1, 2), how)
-    rows = len(scores) // width
-    scores = scores.take(np.arange(len(scores)).reshape(rows, width).T.ravel())
-    return [(scores.slice(column * rows, rows), doubted[column::width]) for column in range(width)]
-
-
-def _scores(text: Text, spans: Spans, how: str) -> Column:
-    first = scan.first_bytes(text, spans)
-    offsets, numbers, misshapen = scan.scores(text, spans)
-    scores, misfits = _column(text, numbers, _SCORE, _Place("", None))
-    counts = np.diff(offsets)
-    doubted = ((first != LIST) & (first != NULL)) | misshapen | _any(misfits, offsets)
-    if how == "first":
-        return scores if (counts == 1).all() else scores.take(
-            pa.array(offsets[:-1], mask=counts == 0)
-        ), doubted
-    # bincount adds from left to right, as the careful path does, and a null makes its total NaN.
-    rows = np.repeat(np.arange(len(spans)), counts)
-    totals = np.bincount(rows, scores.to_numpy(zero_copy_only=False), len(spans))
-    return pa.array(totals, pa.float64(), mask=np.isnan(totals) | (first == NULL)), doubted
 
 
 def _any(items: Mask, offsets: Offsets) -> Mask:

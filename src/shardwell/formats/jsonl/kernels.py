@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 
 from shardwell.formats.compiled import inlined, kernel
@@ -19,6 +20,7 @@ from shardwell.formats.jsonl.tokens import (
     COMMA,
     DOUBT,
     LOWER,
+    NULL,
     OPEN_LIST,
     OPEN_OBJECT,
     QUOTE,
@@ -27,6 +29,7 @@ from shardwell.formats.jsonl.tokens import (
     after_scalar,
     after_space,
     after_string,
+    short_number,
     unescape,
 )
 from shardwell.formats.jsonl.vectors import WIDTH, copy_vector, line_feeds, lowest_bit, pointer, utf8_errors
@@ -237,29 +240,36 @@ def _after_comma(text: Pointer, at: int) -> int:
     return after_space(text, at + 1) if text[at] == COMMA else DOUBT
 
 
+@inlined
+def _score(text: Pointer, at: int, end: int, add: bool) -> float:
+    """The first or the sum of a list of `[start, end, score]`. NaN stands for null and infinity for doubt."""
+    if at == ABSENT or text[at] != OPEN_LIST:
+        return np.nan if at == ABSENT or text[at] == NULL else np.inf
+    at, total, count = after_space(text, at + 1), 0.0 if add else np.nan, 0
+    while at < end - 1:
+        at = _after_comma(text, after_space(text, at + 1)) if text[at] == OPEN_LIST else DOUBT
+        start = at if at == DOUBT else _after_comma(text, at)
+        stop = start if start == DOUBT else after_scalar(text, start)
+        at = stop if stop == DOUBT else after_space(text, stop)
+        if at == DOUBT or text[at] != CLOSE_LIST:
+            return np.inf
+        score = short_number(text, start, stop)
+        if score == np.inf:
+            return np.inf
+        total = total + score if add else total if count else score
+        at, count = after_space(text, at + 1), count + 1
+        if at < end - 1:
+            at = after_space(text, at + 1)
+    return total
+
+
 @kernel
-def find_scores(block: Array, lists: Array, offsets: Array, scores: Array, doubted: Array) -> None:
-    """As `find_items`, but the span of each score in lists of `[start, end, score]`. Doubts other shapes."""
-    text, index, count = pointer(block), 0, 0
-    while index < len(lists):
-        at = lists[index, 0]
-        if at != ABSENT and text[at] == OPEN_LIST:
-            at, last = after_space(text, at + 1), lists[index, 1] - 1
-            while at < last:
-                at = _after_comma(text, after_space(text, at + 1)) if text[at] == OPEN_LIST else DOUBT
-                start = at if at == DOUBT else _after_comma(text, at)
-                end = start if start == DOUBT else after_scalar(text, start)
-                at = end if end == DOUBT else after_space(text, end)
-                if at == DOUBT or text[at] != CLOSE_LIST:
-                    doubted[index] = True
-                    break
-                scores[count, 0], scores[count, 1] = start, end
-                count += 1
-                at = after_space(text, at + 1)
-                if at < last:
-                    at = after_space(text, at + 1)
-        index += 1
-        offsets[index] = count
+def find_scores(block: Array, lists: Array, add: bool, scores: Array) -> None:
+    """Fill `scores[column, line]`, line by line: a pass for each column would miss the cache every time."""
+    text = pointer(block)
+    for line in range(scores.shape[1]):
+        for column in range(len(scores)):
+            scores[column, line] = _score(text, lists[column, line, 0], lists[column, line, 1], add)
 
 
 @kernel

@@ -78,12 +78,15 @@ def items(text: Text, lists: Spans, opener: int = LIST) -> tuple[Offsets, Spans]
     return offsets, spans[: offsets[-1]]
 
 
-def scores(text: Text, lists: Spans) -> tuple[Offsets, Spans, Mask]:
-    """The scores of lists of `[start, end, score]`, and which lists hold anything else."""
-    offsets, doubted = np.zeros(len(lists) + 1, np.int32), np.zeros(len(lists), bool)
-    spans = _room(_length(lists) // len("[0,0,0],"))
-    kernels.find_scores(text, lists, offsets, spans, doubted)
-    return offsets, spans[: offsets[-1]], doubted
+def scores(text: Text, lists: Spans, *, add: bool) -> list[tuple[pa.Array, Mask]]:
+    """For each column of lists of `[start, end, score]`, their first scores or sums, and which it doubts."""
+    found = np.empty(lists.shape[:2], np.float64)
+    kernels.find_scores(text, lists, add, found)
+    valid = np.packbits(~np.isnan(found), axis=1, bitorder="little")
+    return [
+        (pa.Array.from_buffers(pa.float64(), len(values), [pa.py_buffer(bits), pa.py_buffer(values)]), doubts)
+        for values, bits, doubts in zip(found, valid, np.isinf(found), strict=True)
+    ]
 
 
 def strings(text: Text, spans: Spans, valid: Mask, *, unquote: bool) -> pa.Array:

@@ -16,12 +16,14 @@ Pointer = Any
 
 DOUBT = -1
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, POINT, ZERO, NINE = b'"\\,:-+.09'
-OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, SPACE, TAB, RETURN = b"[]{} \t\r"
+OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, SPACE, TAB, RETURN, NULL = b"[]{} \t\rn"
 LOWER = 0x20
 """The bit that makes a letter lower case, and a square bracket a curly one."""
 
 _A, _E, _F, _U = b"aefu"
 _NULL, _TRUE, _FALS = (int.from_bytes(word, "little") for word in (b"null", b"true", b"fals"))
+_POWERS = np.array([float(10**power) for power in range(23)])
+"""Those of ten that a float64 holds exactly."""
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
@@ -56,6 +58,28 @@ def after_scalar(text: Pointer, at: int) -> int:
     if at != DOUBT and text[at] | LOWER == _E:
         at = _after_digits(text, at + 1 + ((text[at + 1] == PLUS) | (text[at + 1] == MINUS)))
     return at
+
+
+@inlined
+def short_number(text: Pointer, at: int, end: int) -> float:
+    """A valid scalar's value. NaN for null, and infinity unless one exact division or product gives it."""
+    if text[at] > NINE:
+        return np.nan if text[at] == NULL else np.inf
+    sign, digits, power, after_point = 1 - 2 * (text[at] == MINUS), 0, 0, 0
+    at += sign < 0
+    while at < end and text[at] <= NINE and digits <= 1 << 53:
+        if text[at] == POINT:
+            after_point = 1
+        else:
+            digits, power = digits * 10 + text[at] - ZERO, power - after_point
+        at += 1
+    if end - at == 4 and text[at] > NINE and text[at + 1] < ZERO:  # As in 1e-05, which Python writes.
+        exponent = (text[at + 2] - ZERO) * 10 + text[at + 3] - ZERO
+        at, power = end, power + (exponent if text[at + 1] == PLUS else -exponent)
+    if (at < end) | (digits > 1 << 53) | (abs(power) >= len(_POWERS)):
+        return np.inf
+    value: float = digits / _POWERS[-power] if power < 0 else digits * _POWERS[power]
+    return sign * value
 
 
 @inlined
