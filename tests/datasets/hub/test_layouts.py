@@ -7,6 +7,8 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 import shardwell
 from tests.support.hub_files import card, csv, jsonl, parquet, rows, stored
 
@@ -52,10 +54,17 @@ REPOSITORIES = {
     },
     "table": {"train.csv": csv(rows("a", day="2024-01-02")), "test.csv": csv(rows("b", day="2024-01-03"))},
     "words": {"train.csv": "question,answer\nwho,me\nwhen,now\n"},
+    "prose": {"train.csv": "text\nFirst; second\nThird; fourth\n"},
     "tabs": {"dev.tsv": csv(rows("a"), "\t")},
     "text": {"wiki.train.txt": "One, two.\nThree, four.\n", "wiki.test.txt": "Five, six.\n"},
     "hive": {f"data/day={day}/part.parquet": parquet(rows(day)) for day in (1, 2)},
     "zip": {"train.zip": zipped(lines("in/a.jsonl", "in/b.jsonl"))},
+    "zip-sep": {
+        "a.zip": zipped({"a.csv": "1|x,y\n2|z,w\n"}),
+        "README.md": card(
+            configs=[{"config_name": "only", "data_files": "a.zip", "sep": "|", "names": ["n", "s"]}]
+        ),
+    },
     "configs": lines(
         "en/z.jsonl", "en/a.jsonl", "en/held.jsonl", "de/train.jsonl", "de/test.jsonl", "c#/a.jsonl"
     )
@@ -124,6 +133,7 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.slow
 def test_rows_and_splits_are_those_of_datasets(hub):
     hub.page = 4
     for name, files in REPOSITORIES.items():

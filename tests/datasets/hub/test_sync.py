@@ -80,7 +80,7 @@ def test_every_command_takes_the_name(hub, tmp_path):
 def test_a_refresh_fetches_only_what_changed(hub, ending, write):
     hub.commit(NAME, {f"{name}.{ending}": write(rows(name)) for name in "abc"})
     sync()
-    assert refreshed(hub)["outcome"] == "unchanged"
+    assert refreshed(hub)["status"] == "unchanged"
     assert hub.host.gets("*/resolve/*") == []
 
     # b keeps its size, and c is deleted.
@@ -93,9 +93,9 @@ def test_a_refresh_fetches_only_what_changed(hub, ending, write):
     assert ids(f"{HF}@1") == ids_of("a", "b", "c")
 
     hub.commit(NAME, {"LICENSE": "Free."})
-    assert refreshed(hub)["outcome"] == "unchanged"
+    assert refreshed(hub)["status"] == "unchanged"
     hub.commit(NAME, {"README.md": card(license="mit")})
-    assert refreshed(hub)["outcome"] == "published"
+    assert refreshed(hub)["status"] == "published"
     assert hub.fetched() == set()
     assert shardwell.open(HF).info.redistribution_info.license == "mit"
 
@@ -126,7 +126,7 @@ def test_many_deleted_rows_stop_at_the_gate(hub):
     sync()
     hub.commit(NAME, {"b.jsonl": None})
     assert "--accept-drift" in refreshed(hub)["error"]
-    assert refreshed(hub, "--accept-drift")["outcome"] == "published"
+    assert refreshed(hub, "--accept-drift")["status"] == "published"
     assert ids(HF) == ids_of("a")
 
 
@@ -156,7 +156,7 @@ def test_columns_follow_when_every_file_is_new(hub):
     hub.commit(NAME, {"a.parquet": parquet(rows("a", old=1))})
     sync()
     hub.commit(NAME, {"a.parquet": parquet(rows("a", old="one", new=2))})
-    assert refreshed(hub)["outcome"] == "published"
+    assert refreshed(hub)["status"] == "published"
     assert stored(HF)["train"] == rows("a", old="one", new=2)
     hub.commit(NAME, {"a.parquet": parquet(rows("a", new=2))})
     assert "empty the column old" in refreshed(hub)["error"]
@@ -178,6 +178,14 @@ def test_set_gives_a_type_that_the_sample_could_not(hub):
     assert "--set columns.day=string" in " ".join(sync().json["warnings"])
     ref = sync("--set", "columns.zip=string", "--set", "columns.day=int64").json["ref"]
     assert stored(ref) == {"train": [{"zip": "10115", "day": 1}]}
+
+
+@pytest.mark.parametrize(("mark", "typed"), [(";", ";"), ("\t", r"\t")])
+def test_a_delimiter_is_not_guessed_but_offered(hub, mark, typed):
+    hub.commit(NAME, {"a.csv": f"a{mark}b\nx{mark}y\n"})
+    assert f"--set csv.delimiter='{typed}'" in sync().json["warnings"][0]
+    assert stored(HF)["train"] == [{f"a{mark}b": f"x{mark}y"}]
+    assert stored(sync("--set", f"csv.delimiter={typed}").json["ref"])["train"] == [{"a": "x", "b": "y"}]
 
 
 def test_a_filter_reads_the_stored_files(hub):
@@ -265,7 +273,7 @@ def test_half_a_listing_deletes_nothing(hub):
     hub.commit(NAME, {"LICENSE": "Free."})
     hub.page = 2
     hub.host.script("*/tree/*", hub.answer, status(404, {"X-Error-Code": "EntryNotFound"}))
-    assert refreshed(hub, "--accept-drift")["outcome"] == "failed"
+    assert refreshed(hub, "--accept-drift")["status"] == "failed"
     assert ids(HF) == ids_of("a", "b")
 
 

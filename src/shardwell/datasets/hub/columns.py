@@ -55,7 +55,7 @@ def declare(
     files: DataFiles, described: Described, before: HubCommit | None, *, may_rebuild: bool, may_lose: bool
 ) -> Declared:
     reader = reader_keys(files.kind, described.options, described.settings)
-    stated = {} if files.kind == "parquet" else feature_types(described.features)
+    stated = feature_types(described.features)
 
     def look(paths: Sequence[str]) -> Draft:
         return draft(files.kind, paths, files.samples, reader, stated)

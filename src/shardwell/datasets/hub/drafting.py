@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,18 +46,25 @@ def draft(
     kind: str, paths: Sequence[str], samples: Samples, reader: Mapping[str, Any], stated: Mapping[str, str]
 ) -> Draft:
     """`stated` has the types that the card gives. As in `datasets`, any cell may be missing."""
-    given = {key: value for key, value in reader.items() if key != "names"}
     with tempfile.TemporaryDirectory(prefix="shardwell-") as folder:
         chosen, entry = list(map(samples, paths)), "*"
         if kind == "zip":
             kind, chosen, entry = _inside(chosen[0], Path(folder))
+            reader = reader[kind]
+        given = {key: value for key, value in reader.items() if key != "names"}
         found = _guess_from_sound(chosen, {"format": kind} | given)
     # Later files may be arrays where these were lines, and "json" reads both.
     found = replace(found, format="json" if kind == "json" else found.format)
     document = to_document(found.declaration("hub", {"train": (entry,)}))
     keys = {key: value for key, value in document.items() if key not in ("name", "columns")}
     keys |= {key: value for key, value in given.items() if key not in keys}
-    columns = list(found.schema)
+    columns, doubts = list(found.schema), list(found.doubts)
+    if "csv" in given:
+        keys["csv"] |= given["csv"]
+        if len(columns) == 1 and (mark := re.search("[,;|\t]", columns[0].name)):
+            doubts.append(
+                f"{paths[0]} is read as one column. If it has several, add --set csv.delimiter={mark[0]!r}."
+            )
     if found.format in ("csv", "tsv"):
         # `datasets` leaves a table's dates as they are written.
         columns = [one.with_type(pa.string()) if pa.types.is_temporal(one.type) else one for one in columns]
@@ -65,14 +73,14 @@ def draft(
             raise DataError(f"The card names {len(names)} columns, but {paths[0]} has {len(columns)}.")
         columns = [column.with_name(name) for column, name in zip(columns, names, strict=True)]
     by_name = {column.name: column for column in columns}
-    for name, spelled in stated.items():
+    for name, spelled in stated.items() if kind != "parquet" else ():
         column = types.parse_column(name, spelled)
         is_free_text = (
             name in by_name and spelled == "string" and types.spell_column(by_name[name]).startswith("text")
         )
         if column and not is_free_text and (name in by_name or kind == "json"):
             by_name[name] = column
-    return Draft(keys, types.all_optional(pa.schema(by_name.values())), found.doubts)
+    return Draft(keys, types.all_optional(pa.schema(by_name.values())), doubts)
 
 
 def _inside(archive: Sample, folder: Path) -> tuple[str, list[Sample], str]:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardwell.datasets.declared import types
+from shardwell.datasets.hub.layout import READABLE
 
 _CSV = {
     "sep": "delimiter",
@@ -28,7 +29,12 @@ _LISTS = ("list", "sequence", "large_list")
 
 
 def reader_keys(kind: str, options: Mapping[str, Any], settings: Mapping[str, str]) -> dict[str, Any]:
-    """`names`, which no declaration has, lists the columns of a table whose files do not name them."""
+    """`names`, which no declaration has, lists the columns of a table whose files do not name them.
+
+    For zip archives, the keys are given for each kind that they may hold.
+    """
+    if kind == "zip":
+        return {inner: reader_keys(inner, options, settings) for inner in READABLE if inner != "zip"}
     keys: dict[str, Any] = {}
     if kind in ("csv", "tsv"):
         keys = _table_keys(kind, options)
@@ -77,7 +83,8 @@ def _spelled(feature: object, depth: int) -> str:
 
 
 def _table_keys(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    table = {"delimiter": "\t"} if kind == "tsv" else dict[str, Any]()
+    # Never guessed, as in `datasets`: a single column of text may well hold a semicolon on every line.
+    table: dict[str, Any] = {"delimiter": "\t" if kind == "tsv" else ","}
     table |= {key: options[name] for name, key in _CSV.items() if options.get(name) is not None}
     if options.get("quoting") == csv.QUOTE_NONE:
         table["quote"] = ""
@@ -94,4 +101,4 @@ def _csv_value(key: str, value: str) -> object:
             return tomllib.loads(f"value = {value}")["value"]
         except ValueError:
             pass  # The declaration's own check says what it must be.
-    return value
+    return "\t" if value == r"\t" else value
