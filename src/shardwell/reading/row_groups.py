@@ -16,18 +16,18 @@ from shardwell.model.text import one_line
 from shardwell.store.files import storage_error
 from shardwell.store.shelf import Shelf
 
-_SMALL = 256 << 10
+SMALL = 256 << 10
 """A file up to this size is fetched whole, in one request, where its parts would take three or more."""
 
 
 class RowGroups:
     """It holds no handle between reads, so it survives a fork and a long pause, and threads may share it."""
 
-    def __init__(self, shelf: Shelf, file: DataFile) -> None:
+    def __init__(self, shelf: Shelf, file: DataFile, whole: bytes | None = None) -> None:
         self._shelf = shelf
         self._file = file
         self._footer = None
-        self._whole: bytes | None = None
+        self._whole = whole
         with self._open() as parquet:
             footer = self._footer = parquet.metadata
         self.rows: list[int] = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
@@ -73,7 +73,7 @@ class RowGroups:
 
     def _source(self, url: str) -> Any:
         files = self._shelf.files
-        if self._file.size <= _SMALL:
+        if self._file.size <= SMALL:
             if self._whole is None:
                 self._whole = Path(url).read_bytes() if files.is_local else files.fs.cat_file(url)
             return pa.BufferReader(self._whole)
