@@ -17,13 +17,15 @@ from shardwell.processes import become_child
 THREADS = 2
 """A worker's. Parsing releases the GIL, so one shard can use the core while another waits for its host."""
 
+_PRELOAD = ["shardwell.flows._preload"]
+
 _LONGEST_TEMP = 44
 """The fork server's socket is 56 bytes further down, and a socket's path may have about 100."""
 
 
 async def _serve(workers: int, folder: str, announce: Callable[[str], None]) -> None:
     import dask.config
-    import distributed.utils
+    import distributed
     from dask.system import CPU_COUNT
 
     for settings in dask.config.collect_yaml([str(Path(__file__).with_name("dask.yaml"))]):
@@ -36,7 +38,6 @@ async def _serve(workers: int, folder: str, announce: Callable[[str], None]) -> 
             "distributed.deploy.lost-worker-timeout": "3650d",
         }
     )
-    distributed.utils._forkserver_preload_set = True  # Ours is in place, and Dask would replace it.
     async with distributed.LocalCluster(
         n_workers=workers or CPU_COUNT,
         threads_per_worker=THREADS,
@@ -47,6 +48,7 @@ async def _serve(workers: int, folder: str, announce: Callable[[str], None]) -> 
         silence_logs=logging.WARNING,
         asynchronous=True,
     ) as cluster:
+        multiprocessing.set_forkserver_preload(_PRELOAD)  # Dask has put its own, for a fork server to come.
         announce(cluster.scheduler_address)
         await asyncio.Event().wait()
 
@@ -57,7 +59,7 @@ def _main() -> None:
     announce = become_child(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     # Workers fork from one process that has done the imports, so they start, and restart, at once.
-    multiprocessing.set_forkserver_preload(["shardwell.flows._preload"])
+    multiprocessing.set_forkserver_preload(_PRELOAD)
     tempfile.tempdir = folder
     multiprocessing.forkserver.ensure_running()
     asyncio.run(_serve(int(sys.argv[1]), folder, announce))

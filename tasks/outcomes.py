@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from prefect.client.schemas.objects import TaskRun
 from prefect.states import Completed, Crashed, Failed
-from prefect.utilities.engine import emit_task_run_state_change_event
 
 from shardwell.errors import ShardwellError, WorkerDied
+from shardwell.tasks.internals import report_state
 from shardwell.tasks.stages import TaskTicket, task_of
 
 _KEPT_SECONDS = 30.0
@@ -47,7 +47,6 @@ class TaskOutcomes:
 
 
 def _report(ended: _TaskOutcome) -> None:
-    """As an event, since the server may not even have heard of the task's start."""
     ticket, error = ended.ticket, ended.error
     run = TaskRun(
         id=ticket.id,
@@ -57,4 +56,4 @@ def _report(ended: _TaskOutcome) -> None:
         task_inputs=ticket.inputs,
     )
     failed = Crashed if isinstance(error, WorkerDied) else Failed
-    emit_task_run_state_change_event(run, None, failed(message=str(error)) if error else Completed())
+    report_state(run, failed(message=str(error)) if error else Completed())

@@ -7,13 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from distributed import Client, Semaphore, Worker, get_worker
-from distributed.utils import sync
 
 from shardwell.errors import Cancelled
+from shardwell.tasks.internals import ask_scheduler, asks_if_cancelled
 from shardwell.transfer.retry import sleep
 
 PROGRESS_TOPIC = "shardwell-progress"
@@ -55,7 +54,7 @@ class ClusterSite:
 
     def back_off(self, host: str, seconds: float) -> None:
         until = max(time.time() + seconds, self._quiet_until(host))
-        self._ask("set_metadata", keys=[_QUIET, host], value=until)
+        ask_scheduler(self._node, "set_metadata", keys=[_QUIET, host], value=until)
 
     def _acquire(self, host: str, limit: int) -> Semaphore:
         """A semaphore a slot, because Dask refuses two sizes for one name and flows may differ in limit.
@@ -86,24 +85,15 @@ class ClusterSite:
             pause = min(pause * 1.5, 0.5)
 
     def _quiet_until(self, host: str) -> float:
-        return float(self._ask("get_metadata", keys=[_QUIET, host], default=0.0))
-
-    def _ask(self, operation: str, **arguments: Any) -> Any:
-        loop: Any = self._node.loop
-        return sync(loop, getattr(self._node.scheduler, operation), **arguments)
+        return float(ask_scheduler(self._node, "get_metadata", keys=[_QUIET, host], default=0.0))
 
 
 @contextmanager
 def on_worker(run_id: str) -> Iterator[ClusterSite]:
     """The site of the task that this thread runs."""
     worker = get_worker()
-    key, lock = worker.get_current_task(), threading.Lock()
+    lock = threading.Lock()
     unreported, last = 0, time.monotonic()
-
-    def is_stopped() -> bool:
-        # Dask cannot stop a running task. It marks it, when the flow lets go of it or dies.
-        task = worker.state.tasks.get(key)
-        return task is None or task.state == "cancelled"
 
     def received(size: int, *, flush: bool = False) -> None:
         nonlocal unreported, last
@@ -114,6 +104,6 @@ def on_worker(run_id: str) -> Iterator[ClusterSite]:
                 unreported, last = 0, time.monotonic()
 
     try:
-        yield ClusterSite(worker, is_stopped, received)
+        yield ClusterSite(worker, asks_if_cancelled(worker), received)
     finally:
         received(0, flush=True)

@@ -11,11 +11,11 @@ from uuid import UUID, uuid4
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun, TaskRunResult
-from prefect.task_engine import run_task_sync
 
 from shardwell.errors import ShardwellError, TransientError
 from shardwell.model.secrets import redact
 from shardwell.model.work import RETRY_DELAYS, Call, Site
+from shardwell.tasks.internals import run_with_id
 from shardwell.tasks.site import on_worker
 
 T = TypeVar("T")
@@ -36,11 +36,8 @@ class TaskTicket:
 
 
 def run_task(ticket: TaskTicket, work: Callable[[], Any], **keywords: Any) -> Any:
-    """Through the engine, since calling a task takes neither its id nor edges without their results."""
     parameters = {"label": ticket.name, "work": work}
-    return run_task_sync(
-        task_of(ticket.stage), ticket.id, parameters=parameters, dependencies=ticket.inputs, **keywords
-    )
+    return run_with_id(task_of(ticket.stage), ticket.id, parameters, ticket.inputs, **keywords)
 
 
 @cache

@@ -1,8 +1,4 @@
-"""prefect-dask's task runner, with what all tasks of a run have in common prepared only once.
-
-For every task, the stock one dumps Prefect's settings in the flow, and the worker then validates them
-and loads the TLS certificates twice. That takes a third of a second of CPU, more than a small shard.
-"""
+"""prefect-dask's task runner, with what all tasks of a run have in common prepared only once."""
 
 from __future__ import annotations
 
@@ -13,13 +9,14 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import cloudpickle
-from prefect import Flow, get_client
+from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.context import SettingsContext, SyncClientContext, serialize_context
+from prefect.context import SettingsContext
 from prefect_dask.task_runners import DaskTaskRunner, PrefectDaskFuture
 
 from shardwell.tasks.direct import reach_directly
-from shardwell.tasks.stages import TaskTicket, perform, run_task
+from shardwell.tasks.internals import context_for_workers, using_client
+from shardwell.tasks.stages import TaskTicket, run_task
 
 
 class StageRunner(DaskTaskRunner):
@@ -33,18 +30,15 @@ class StageRunner(DaskTaskRunner):
     @cached_property
     def _context(self) -> tuple[bytes, bytes]:
         """The settings, which later runs are likely to share, and the rest."""
-        context = serialize_context()
-        # A task needs only the flow's name. The flow itself holds its caller, and takes long to unpickle.
-        run = context["flow_run_context"]
-        run["flow"] = Flow(perform, name=run["flow"].name, validate_parameters=False)
-        return cloudpickle.dumps(context.pop("settings_context")), cloudpickle.dumps(context)
+        settings, rest = context_for_workers()
+        return cloudpickle.dumps(settings), cloudpickle.dumps(rest)
 
 
 def _run(order: bytes, settings: bytes, context: bytes) -> Any:
     known = _settings(settings)
     with (
         SettingsContext(profile=known.profile, settings=known.settings),
-        SyncClientContext.model_construct(client=_client(settings, threading.get_ident())),
+        using_client(_client(settings, threading.get_ident())),
     ):
         ticket, work = pickle.loads(order)
         return run_task(ticket, work, return_type="state", context=pickle.loads(context))

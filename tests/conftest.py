@@ -1,5 +1,6 @@
 import os
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -27,12 +28,21 @@ def pytest_make_parametrize_id(val, argname):
     return argname if isinstance(val, bytes) else None
 
 
+def pytest_terminal_summary(terminalreporter):
+    """A run without its oracles must not look like a full one."""
+    reasons = Counter(one.longrepr[2] for one in terminalreporter.stats.get("skipped", ()))
+    if reasons:
+        terminalreporter.section("NOT CHECKED", yellow=True)
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:4} skipped: {reason.removeprefix('Skipped: ')}")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real public files and the original scripts, which are kept beside the repository, not in it."""
     folder = Path(__file__).resolve().parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("../shared is absent")
+        pytest.skip("../shared is absent, so nothing is compared with real files or the original scripts")
     return folder
 
 

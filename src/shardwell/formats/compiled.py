@@ -1,4 +1,8 @@
-"""Decorators for byte-level kernels. Importing this imports numba, so do it only for large inputs."""
+"""Decorators for byte-level kernels. Importing this imports numba, so do it only for large inputs.
+
+All that Shardwell uses of numba's private parts is here. tests/formats/test_compiled.py fails on a release
+that breaks one. Run it before widening numba's range.
+"""
 
 from __future__ import annotations
 

@@ -6,20 +6,19 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, cast
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 from prefect import get_client
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import Settings, temporary_settings
 
 from shardwell.errors import ShardwellError, UsageError
 from shardwell.model.secrets import redact
 from shardwell.tasks.direct import reach_directly
+from shardwell.tasks.internals import PREFECTS_OWN_LOGGER, flush_events_and_logs
 
 _GONE_AFTER = 10.0
 _FLUSH_SECONDS = 30.0
@@ -30,7 +29,7 @@ def talking_to(url: str, *, is_temporary: bool) -> Iterator[None]:
     reach_directly(url)
     if is_temporary:
         # What the caller's own flows have queued is for another server.
-        _flush(_FLUSH_SECONDS)
+        flush_events_and_logs(_FLUSH_SECONDS)
     with temporary_settings({"api.url": url}) as settings, _quiet_terminal():
         _check_health(url)
         gone, finished = threading.Event(), threading.Event()
@@ -39,7 +38,7 @@ def talking_to(url: str, *, is_temporary: bool) -> Iterator[None]:
             yield
         finally:
             finished.set()
-            _flush(0 if is_temporary or gone.is_set() else _FLUSH_SECONDS)
+            flush_events_and_logs(0 if is_temporary or gone.is_set() else _FLUSH_SECONDS)
 
 
 def _check_health(url: str) -> None:
@@ -75,28 +74,12 @@ def _watch(url: str, settings: Settings, gone: threading.Event, finished: thread
             settings.client.max_retries = 0 if gone.is_set() else retries
 
 
-def _flush(seconds: float) -> None:
-    """Send the queued events and logs. What is left is dropped, or Prefect would hold up the exit for it."""
-    every = list(cast(Any, EventsWorker)._instances.values())
-    services = [service for service in every if isinstance(service, EventsWorker | APILogWorker)]
-    running = [(service._task, service._drain()) for service in services]
-    deadline = time.monotonic() + seconds
-    for task, drained in running:
-        try:
-            drained.result(max(0, deadline - time.monotonic()))
-        except TimeoutError:
-            if task:
-                task.get_loop().call_soon_threadsafe(task.cancel)
-            with suppress(TimeoutError):
-                drained.result(3)
-
-
 @contextmanager
 def _quiet_terminal() -> Iterator[None]:
     """The logs of Prefect and Dask go to the server alone. Handlers that the caller set up are left be."""
     handlers: list[logging.Handler] = [
         *(one for one in logging.getLogger().handlers if isinstance(one, PrefectConsoleHandler)),
-        *logging.getLogger("prefect._internal").handlers,
+        *logging.getLogger(PREFECTS_OWN_LOGGER).handlers,
         *logging.getLogger("distributed").handlers,
     ]
     with ExitStack() as stack:

@@ -63,12 +63,13 @@ class Revision:
 
     def to_arrow(self, split: str | None = None) -> pyarrow.dataset.Dataset:
         import pyarrow.dataset
+        from fsspec.core import strip_protocol
 
         self._require_parquet()
         files = self._shelf.files
         if files.is_local:
             return pyarrow.dataset.dataset(self.files(split), self.schema, "parquet")
-        paths = [files.fs._strip_protocol(url) for url in self.files(split)]
+        paths = [strip_protocol(url) for url in self.files(split)]
         return pyarrow.dataset.dataset(paths, self.schema, "parquet", filesystem=files.fs)
 
     def batches(

@@ -113,7 +113,9 @@ class Files:
             if self.is_local:
                 start = len(self.root.rstrip("/")) + 1
                 return {path[start:]: size for path, size in disk.walk(self.url(folder))}
-            start = len(self.fs._strip_protocol(self.root).rstrip("/")) + 1
+            from fsspec.core import strip_protocol
+
+            start = len(strip_protocol(self.root).rstrip("/")) + 1
             found = self.fs.find(self.url(folder), detail=True)
         # Buckets list the markers of folders too, and an empty folder as itself.
         return {p[start:]: one["size"] for p, one in found.items() if one["type"] == "file" and p[-1] != "/"}
