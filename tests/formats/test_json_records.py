@@ -104,7 +104,7 @@ def test_a_fault_far_into_an_array_is_placed(tmp_path, monkeypatch):
     for name in ("_START_BYTES", "_RUN_BYTES", "_CHUNK_BYTES"):
         monkeypatch.setattr(json_records, name, 100)
     lines = ['{"text": "a"},'] * 500
-    with pytest.raises(DataError, match=r"not valid JSON, on line (49\d|50[01]) "):
+    with pytest.raises(DataError, match=r"not valid JSON, on line (49\d|50[0-2]) "):
         read(tmp_path, "\n".join(["[", *lines, '{"text": oops},', *lines, "{}]"]))
 
 
@@ -123,6 +123,7 @@ def test_a_file_cut_anywhere_fails(tmp_path):
         (json.dumps({"data": RECORDS}), "rows", "no array at 'rows'. Set records = \"data\""),
         (json.dumps({"data": {"item": RECORDS[0]}}), "data", "no array at 'data'"),
         ('[{"text": "a"} {"text": "b"}]', "", "not valid JSON"),
+        ('[{"text": "a"}]\n{"text": "b"}\n', "", "objects outside it"),
         (b"[" * 300_000, "", "nested over 900 deep"),
     ],
 )

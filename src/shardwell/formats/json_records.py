@@ -251,6 +251,11 @@ class _RecordWatch:
         for chunk, size in chunks:
             self.chunks += 1
             if self._found or self._look(chunk):
+                if not self._records and ("", "start_map", None) in chunk:
+                    raise DataError(
+                        f"{self._name} has an array, and objects outside it. "
+                        'If it is JSON Lines, set format = "jsonl".'
+                    )
                 yield chunk
             if chunk and not f"{chunk[-1][0]}.".startswith(self._prefix and f"{self._prefix}."):
                 self.bytes = self.values = 0
