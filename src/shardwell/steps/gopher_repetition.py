@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, ClassVar
 
+import numpy as np
 from msgspec import Meta
 
 from shardwell.errors import UsageError
@@ -54,7 +55,9 @@ class GopherRepetition(MeasuredStep, frozen=True):
         characters, newlines, _ = totals(documents)
         paragraphs, lines = pieces(documents, newlines, paragraphs=True), pieces(documents, newlines)
         tops, duplicated = [n for n, _ in self.top_n_grams], [n for n, _ in self.dup_n_grams]
-        found = repeats(text.words, tops, duplicated)
+        # The first of these rules comes before the others, so a document that clearly fails it needs no more.
+        limit = self.top_n_grams[0][1] if tops and self.drop else np.inf
+        found = repeats(text.words, tops, duplicated, enough=limit * (characters + 1) + 1)
         return {
             "characters": characters,
             "dup_para_frac": ratio(paragraphs.duplicates, paragraphs.total),

@@ -90,3 +90,20 @@ def folded_product(typing: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def bit_count(typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def prefetch(typing: Any, items: Any, at: Any) -> Any:
+    """A hint only, so `at` may be out of bounds."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [place, number, number, number])
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), place)
+        # For reading, into every level of the cache, of data.
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind),
+            [address, *map(number, (0, 3, 1))],
+        )
+
+    return types.void(items, types.int64), generate

@@ -15,11 +15,14 @@ from numpy.typing import NDArray
 from shardwell.formats.compiled import inlined, kernel
 from shardwell.formats.jsonl.vectors import pointer
 from shardwell.text.documents import Numbers
+from shardwell.text.instructions import prefetch
 from shardwell.text.scanning import Pointer, mix
 from shardwell.text.words import Words, length
 
 _SPARSE = 1 << 15
 """A hash table up to this size is kept nearly empty, since it stays in the processor's cache."""
+_AHEAD = 16
+"""In a larger one, memory is asked for this many look-ups before it is needed."""
 
 
 class Repeats(NamedTuple):
@@ -31,14 +34,20 @@ class Repeats(NamedTuple):
     """Of the n-grams that a scan from the left has seen before, and then skips."""
 
 
-def repeats(words: Words, top: Sequence[int], duplicated: Sequence[int]) -> Repeats:
-    """Only the lengths that are asked for are filled in."""
+def repeats(
+    words: Words, top: Sequence[int], duplicated: Sequence[int], enough: NDArray[np.float64]
+) -> Repeats:
+    """Only the lengths that are asked for are filled in.
+
+    A document with more than `enough` characters for `top[0]` is left at that length. Those cost the most.
+    """
     shortest, longest = min([*top, *duplicated], default=1), max([*top, *duplicated], default=0)
     scanned = min(duplicated, default=longest + 1)
     most = int(words.counts.max(initial=0)) + 1
     out = np.zeros((2, longest + 1, len(words.starts)), np.int64)
     scratch = np.empty(most, np.int64), np.empty((4, most), np.int32), np.empty(4 * most + _SPARSE, np.int32)
-    _repeats(words.words, words.starts, words.stops, shortest, longest, scanned, *scratch, out)
+    lengths = shortest, longest, scanned, top[0] if top else 0
+    _repeats(words.words, words.starts, words.stops, *lengths, enough, *scratch, out)
     return Repeats(*out)
 
 
@@ -50,6 +59,8 @@ def _repeats(
     shortest: int,
     longest: int,
     scanned: int,
+    decisive: int,
+    enough: NDArray[np.float64],
     key_array: Numbers,
     lists: NDArray[np.int32],
     slots: NDArray[np.int32],
@@ -75,6 +86,8 @@ def _repeats(
             _find_firsts(keys, wanted, left, firsts, counts, pointer(slots))
             live, top, count = _keep_repeated(places, live, firsts, counts)
             out[0, n, row] = (_characters(words, top, n) + n - 1) * count
+            if n == decisive and out[0, n, row] > enough[row]:
+                break
             if n >= scanned:
                 out[1, n, row] = _duplicated(words, places, live, firsts, counts, n)
             live = _keep_neighbours(places, live)
@@ -113,6 +126,11 @@ def _find_firsts(
     for slot in range(size):
         slots[slot] = -1
     for index in range(live):
+        if size > _SPARSE and index + 2 * _AHEAD < live:
+            prefetch(slots, keys[places[index + 2 * _AHEAD]] >> 32 & size - 1)
+            soon = slots[keys[places[index + _AHEAD]] >> 32 & size - 1]
+            prefetch(keys, soon)
+            prefetch(counts, soon)
         at = places[index]
         key = keys[at]
         slot = key >> 32 & size - 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from shardwell.formats.compiled import inlined
-from shardwell.text.instructions import any_case, between, char, equal
+from shardwell.text.instructions import any_case, between, bit_count, char, equal
 from shardwell.text.scanning import Pointer, byte, is_ascii_letter, is_digit, pack
 
 # A number right after one of these is no one's.
@@ -27,6 +27,7 @@ PHONE_SHAPES = (
 _SHAPES = np.array(PHONE_SHAPES, "S16").view(np.uint8).reshape(-1, 16)
 _SIZES = np.array([len(shape) for shape in PHONE_SHAPES])
 _DIGITS = np.array([sum(1 << at for at, c in enumerate(shape) if c in "#01") for shape in PHONE_SHAPES])
+_FEWEST_DIGITS = int(np.bitwise_count(_DIGITS).min())
 
 
 @inlined
@@ -54,7 +55,9 @@ def _cue(text: Pointer, start: int, at: int) -> int:
         if is_ascii_letter(code):
             word = -1 if word >> 56 else word << 8 | code | 0x20
         elif is_digit(code):
-            break
+            return (
+                -1 if words == 0 and at - 6 >= start and any_case(text, at - 6, "isbn") & 1 else 0
+            )  # ISBN-10
         elif word:
             for index in range(len(_IMPERSONAL)):
                 if words == 0 and _IMPERSONAL[index] == word:
@@ -101,8 +104,16 @@ def _ipv4_end(text: Pointer, start: int, at: int, stop: int) -> int:
     network = address >> 24
     if network == 0 or network == 127 or network >= 224 or address & 255 == 0:  # Not one machine's.
         return at
-    looks_like_a_version = end - at == 7 and text[at] != text[at + 2]
-    return end if _cue(text, start, at) >= looks_like_a_version else at
+    has_port = _peek(text, start, end, stop) == char(":") and is_digit(_peek(text, start, end + 1, stop))
+    needs_a_cue = _looks_like_a_version(address) and not has_port
+    return end if _cue(text, start, at) >= needs_a_cue else at
+
+
+@inlined
+def _looks_like_a_version(address: int) -> bool:
+    """As 2.6.32.27 does, and one address in a thousand. Not so the private 10.0.1.2, or 8.8.4.4."""
+    major, minor, patch, build = address >> 24, address >> 16 & 255, address >> 8 & 255, address & 255
+    return major < 20 and major != 10 and minor < 20 and patch < 40 and (major != minor or patch != build)
 
 
 @inlined
@@ -137,6 +148,8 @@ def phone_end(text: Pointer, start: int, at: int, stop: int) -> int:
     if text[at] == char("+"):
         return _international_end(text, at, stop)
     digits = between(text, at, 0x30, 0x39)
+    if bit_count(digits & 0xFFFF) < _FEWEST_DIGITS:
+        return at
     for shape in range(len(_SIZES)):
         end = at + _SIZES[shape]
         if digits & (1 << _SIZES[shape]) - 1 != _DIGITS[shape] or end > stop:

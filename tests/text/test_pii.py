@@ -1,0 +1,97 @@
+import random
+import re
+
+import pyarrow as pa
+import pytest
+
+from shardwell.steps.pii import Pii
+from tests.support.odd_text import odd_documents
+from tests.support.text_steps import through
+
+pytestmark = pytest.mark.xdist_group("text")
+
+PERSONAL = {
+    "<EMAIL>": [
+        *("a@b.cc", "Jane.O'Neil+news@mail.example.co.uk", "j_doe-2@ex-ample.org", "5551234567@sms.example"),
+        *("müller@bücher.example", "иван@пример.рф", "555-123-4567@fax.example.com"),
+    ],
+    "<IP>": [
+        *("203.0.113.5", "192.168.1.1", "10.0.1.2", "8.8.8.8", "8.8.4.4", "11.22.33.44", "3.5.140.2"),
+        *("2001:db8::1", "2001:0db8:85a3:0000:0000:8a2e:0370:7334", "fe80::1ff:fe23:4567:890a"),
+    ],
+    "<PHONE>": [
+        *(
+            "555-123-4567",
+            "555.123.4567",
+            "555 123 4567",
+            "(555) 123-4567",
+            "(555)123-4567",
+            "1-800-555-0199",
+        ),
+        *("+1 (555) 123-4567", "+15551234567", "+44 20 7946 0958", "+49 (0)30 123456", "+7 495 123-45-67"),
+        *("020 7946 0958", "01 23 45 67 89", "(02) 5550 1234", "03-1234-5678"),
+    ],
+}
+IMPERSONAL = [
+    *("1.2.3", "1.2.3.4", "v10.2.3.44", "version 23.1.50.7", "Version: 10.2.30.4", "kernel 5.15.0.91"),
+    *("2.6.32.27", "Oracle 11.2.0.4", "120.0.6099.109", "10.0.19041.1", "1.2.3.4.5", "pkg-21.2.30.4"),
+    *("pkg>=21.2.30.4", "lodash@4.17.21", "the server version 23.1.50.7", "Section 27.8.2.1"),
+    *("2024-01-15", "15.01.2024", "01/15/2024 10:30", "01.02.2024 10.30", "2024.01.15.1", "1999-2004 2005"),
+    *("2023-10-05T12:30:45+0530", "12:30:45", "2024:01:15 10:30:00", "20240115103000"),
+    *("ISBN 978-3-16-148410-0", "978-0-306-40615-7", "9780306406157", "0-306-40615-2", "0 306 40615 2"),
+    *("ISBN 019-852-6636", "ISBN-10: 019-852-6636", "doi:10.1000/182", "10.1.1.8.5098"),
+    *("127.0.0.1", "0.0.0.0", "255.255.255.0", "10.0.0.0/8", "256.100.100.100", "std::vector", "::1"),
+    *("$1,234,567.89", "+3.14159265358", "100 200 300 4000 500", "5551234567", "4111-1111-1111-1111"),
+    *("@handle", "@wraps.it", "a@b", "logo@2x.png", "3 @ 4.50", "https://example.org/@jane.doe"),
+]
+SURROUNDINGS = ["{}", "Write to {}.", "({}), or", "连络{}谢谢", 'a="{}"\n', "x\n{}\ny"]
+
+
+@pytest.mark.parametrize("mask", PERSONAL)
+def test_a_detail_is_masked_whole_and_counted(mask):
+    texts = [around.format(detail) for detail in PERSONAL[mask] for around in SURROUNDINGS]
+    outcome = through(texts, Pii())
+    assert outcome.texts == [around.format(mask) for _ in PERSONAL[mask] for around in SURROUNDINGS]
+    assert +outcome.counts == {mask.strip("<>").lower(): len(texts)}
+
+
+def test_versions_dates_isbns_and_other_numbers_stay():
+    texts = [around.format(other) for other in IMPERSONAL for around in SURROUNDINGS]
+    assert through(texts, Pii()).texts == texts
+
+
+def test_what_might_be_a_version_is_an_address_after_a_cue_or_before_a_port():
+    texts = ["IP address: 1.2.3.4", "http://2.6.32.27/", "at 1.2.3.4:8080"]
+    assert through(texts, Pii()).texts == ["IP address: <IP>", "http://<IP>/", "at <IP>:8080"]
+
+
+def test_only_the_chosen_kinds_are_masked():
+    outcome = through(["a@b.cc 203.0.113.5, 555-123-4567"], Pii(kinds=("phone", "email")))
+    assert (outcome.texts, outcome.counts) == (["<EMAIL> 203.0.113.5, <PHONE>"], {"email": 1, "phone": 1})
+
+
+def test_a_row_is_masked_the_same_whatever_its_neighbours():
+    rng, details = random.Random(0), [*IMPERSONAL, *(one for kind in PERSONAL.values() for one in kind)]
+    # Rows that end or start inside a detail, which the next row in the buffer could complete.
+    cut = [(detail, rng.randrange(len(detail))) for detail in details * 3]
+    texts = [part for detail, at in cut for part in (detail[:at], detail[at:])] + details
+    alone = [through([text], Pii()).texts[0] for text in texts]
+    assert through(texts, Pii()).texts == alone
+    order = rng.sample(range(len(texts)), len(texts))
+    assert through([texts[at] for at in order], Pii()).texts == [alone[at] for at in order]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_nothing_but_the_details_changes_in_odd_text(kind):
+    texts = [text and f"{text} a@b.cc {text}" for text in odd_documents(seed=5, count=400)]
+    outcome = through(pa.array(["x@y.zz", *texts], kind)[1:], Pii())
+    for text, masked in zip(texts, outcome.texts, strict=True):
+        if not text:
+            assert masked == text
+            continue
+        assert " <EMAIL> " in masked
+        assert re.fullmatch(r"[^ \n]+@[^ \n]+".join(map(re.escape, masked.split("<EMAIL>"))), text)
+
+
+def test_masks_that_are_longer_than_their_details_have_room():
+    assert through(["a@b.cc " * 5000], Pii()).texts == ["<EMAIL> " * 5000]
