@@ -124,6 +124,16 @@ def test_a_delimiter_on_every_line_beats_one_inside_cells(tmp_path, init):
     assert rows_of("mine")[1:] == [(2, "Heat (1995)", "Crime"), (3, "Big (1988)", "Fun|Odd|Old")]
 
 
+@pytest.mark.parametrize(
+    ("content", "rows"), [(",x\nfoo,1\nbar,2\n", [("foo", 1), ("bar", 2)]), (",x\n0,5\n1,7\n", [(5,), (7,)])]
+)
+def test_an_index_without_a_name_is_kept_unless_it_only_counts(tmp_path, init, content, rows):
+    write(tmp_path / "a.csv", content)
+    init("a.csv")
+    sync("mine.toml")
+    assert rows_of("mine") == rows
+
+
 def test_wet_is_known_by_its_bytes(tmp_path, init):
     write(tmp_path / "a.gz", warc_record(b"a\tb\nc\td"))
     assert init("a.gz")["format"] == "wet"

@@ -38,6 +38,15 @@ def test_undeclared_columns_are_named(tmp_path):
     assert read_bytes(tmp_path, ",ID,note,text,\n0,1,x,a,\n", SCHEMA).undeclared == ["note"]
 
 
+def test_a_column_without_a_name_goes_by_its_place(tmp_path):
+    data = ",id,text,\nfoo,1,a,\nbar,2,b,\n"
+    assert read_bytes(tmp_path, data, SCHEMA).undeclared == ["column_1"]
+    assert read_bytes(tmp_path, data, schema_of(id="int64", column_1="string")).rows == [
+        (1, "foo"),
+        (2, "bar"),
+    ]
+
+
 @pytest.mark.parametrize("header", ["id,txet", "idd,txet"])
 def test_a_mistyped_column_gets_the_name_that_is_there(tmp_path, header):
     with pytest.raises(DataError, match=r"Did you mean '(txet' for 'text|idd' for 'id)'"):

@@ -18,7 +18,7 @@ from shardwell.formats.csv import dates, numbers
 from shardwell.formats.csv.columns import MISSING, Notation
 from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.csv.doubts import is_total, swallowed_rows, swallowed_warning, total_warning
-from shardwell.formats.csv.layout import Row, fold
+from shardwell.formats.csv.layout import HEADER_WITHIN, Row, fold, with_stand_ins
 from shardwell.formats.csv.numbers import Mark
 from shardwell.model.text import one_line, plural
 
@@ -117,6 +117,8 @@ def _table(outline: Outline, verdict: FirstRow, by_position: bool, headed: Outli
         doubts.append(f"{name} repeats a column's name, so the columns go by position. Keep their order.")
     elif outline.above > 2:
         dialect = replace(dialect, skip_lines=line - 1)
+    if not (by_position or repeated):
+        names = with_stand_ins(names, body[:HEADER_WITHIN])
     if outline.above > (0 if by_position else 2):
         doubts.append(
             f"{name}: what is above line {line} is taken for a title, and csv.skip_lines leaves it out."

@@ -88,7 +88,6 @@ def find_layout(
         syntax, rows = _from_header_on(options, name, schema)
         first, *below = rows
         named = max(at for at, cell in enumerate(first.cells) if cell) + 1
-        positions = _positions(first, name, schema)
         has_header = True
     else:
         orders = (schema.names, [column for column in schema.names if column not in spare])
@@ -103,9 +102,14 @@ def find_layout(
     width = widths.most_common(1)[0][0] if widths else len(first.cells) if has_header else named
     if dialect.header and width <= len(first.cells):
         named = width  # A column without a name, such as an index, may hold anything.
+    undeclared: tuple[str, ...] = ()
+    if dialect.header:
+        names = with_stand_ins(first.cells[:width], [row.cells for row in below], schema.names)
+        positions = _positions(first._replace(cells=[*names, *first.cells[width:]]), name, schema)
+        used = set(positions)
+        undeclared = tuple(cell for at, cell in enumerate(names) if cell and at not in used)
     trim = _is_padded(first, syntax, has_header) if dialect.trim is None else dialect.trim
     start = first.record.end if has_header else _start_of(first.record, head)
-    used = set(positions)
     return Layout(
         syntax=replace(syntax, trim=trim, most_cells=width + 100),
         start=start,
@@ -114,10 +118,20 @@ def find_layout(
         width=width,
         named=named,
         positions=positions,
-        undeclared=tuple(
-            cell for at, cell in enumerate(first.cells) if dialect.header and cell and at not in used
-        ),
+        undeclared=undeclared,
     )
+
+
+def with_stand_ins(header: list[str], rows: list[list[str]], declared: Collection[str] = ()) -> list[str]:
+    """A column without a name is `column_3` if it is declared so, or holds more than the rows' numbers."""
+    names = list(header)
+    for at in (at for at, cell in enumerate(header) if not cell and f"column_{at + 1}" not in header):
+        cells = [row[at] for row in rows if at < len(row)]
+        first = int(cells[0]) if cells and re.fullmatch(r"\d{1,18}", cells[0]) else 0
+        counts = cells == [str(first + step) for step in range(len(cells))]
+        if f"column_{at + 1}" in declared or not (counts or is_blank(cells)):
+            names[at] = f"column_{at + 1}"
+    return names
 
 
 def fold(name: str) -> str:
