@@ -1,7 +1,5 @@
 """What one read of a Parquet file may come to. The limits are scaled down, and the files with them."""
 
-from dataclasses import dataclass
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -52,19 +50,6 @@ def test_heavy_rows_after_light_ones(tmp_path, monkeypatch, make, kind, options)
         rows += len(batch)
     assert rows == ledger.read == len(table)
     assert most < HEAVY * CELL / 4
-
-
-@dataclass(frozen=True)
-class Part(LocalInput):
-    row_groups: range
-
-
-def test_a_range_of_row_groups_numbers_its_rows_as_the_whole_file_does(tmp_path):
-    pq.write_table(pa.table({"n": [0, 1, 2, 3, None, 5, 6]}), tmp_path / "a", row_group_size=2)
-    ledger, rejects = recording_ledger()
-    batches = read_parquet(Part(tmp_path / "a", range(1, 3)), schema_of(n="int8"), ledger)
-    assert [n for batch in batches for n in batch["n"].to_pylist()] == [2, 3, 5]
-    assert (ledger.read, [reject["line"] for reject in rejects]) == (4, [5])
 
 
 def test_a_dot_in_a_name_picks_no_field_of_a_struct(tmp_path):

@@ -18,6 +18,7 @@ from shardwell.formats.compression import decompressed
 from shardwell.formats.findings import Findings
 from shardwell.formats.parquet_batches import open_source, sized_batches
 from shardwell.formats.parquet_nested import conform, match_columns
+from shardwell.formats.parquet_parts import RowsOf
 from shardwell.formats.parquet_values import shown
 from shardwell.model.text import one_line
 
@@ -34,7 +35,7 @@ def read_parquet(
     """Each column from the file's column of its name. A field that is not nullable is required.
 
     Columns that the schema lacks are named in the sync's warnings, unless `warn` is false. A rejected
-    row's line is its number in the file, from 1. Of a `file` that has `row_groups`, only those are read.
+    row's line is its number in the file, from 1.
     """
     findings = Findings()
     with _unpacked(file) as path, pa.OSFile(path) as source:
@@ -42,18 +43,19 @@ def read_parquet(
             parquet = open_source(source)
         footer = parquet.metadata
         names = match_columns(parquet.schema_arrow, schema, file.name, findings)
-        chosen = getattr(file, "row_groups", None)
-        groups = range(footer.num_row_groups) if chosen is None else chosen
-        rows = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
-        first, count = 1 + sum(rows[: groups.start]), 0
-        batches = sized_batches(source, footer, [name for name in names if name is not None], groups)
+        present = [name for name in names if name is not None]
+        if isinstance(file, RowsOf):
+            first, declared = 1 + file.span.start, file.span.stop - file.span.start
+            batches = file.cursor.read(path, footer, present, file.span)
+        else:
+            first, declared, batches = 1, footer.num_rows, sized_batches(source, footer, present)
+        count = 0
         for batch in _checked(batches, file.name):
             ledger.read += len(batch)
             kept = _conform(batch, names, schema, first + count, ledger, file.name, findings)
             count += len(batch)
             if len(kept):
                 yield kept
-    declared = footer.num_rows - sum(rows) + sum(rows[groups.start : groups.stop])
     if count != declared:
         raise CorruptFile(f"{file.name} is damaged: it declares {declared:,} rows but has {count:,}.")
     if warn:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -129,6 +129,30 @@ class Dedup:
 Read = Callable[[Shard, Mapping[str, Input], "Ledger"], Iterator["pa.RecordBatch | SplitBatch"]]
 
 
+class Span(NamedTuple):
+    """A part of a file, in bytes or in rows."""
+
+    start: int
+    stop: int
+    follows: bool = False
+    """Whether it costs less when the same reader has just read the part before."""
+
+
+ReadPart = Callable[[Span, "Ledger"], Iterator["pa.RecordBatch"]]
+
+
+@dataclass(frozen=True)
+class Cutting:
+    """How a shard of one large file is read in parts. In order, they give the rows that `read` gives."""
+
+    spans: Callable[[Shard, Input, int], Sequence[Span]]
+    """By the file and its size. With fewer than two, it is read whole. Its streams can seek."""
+    reader: Callable[[Input], ReadPart]
+
+    LINES: ClassVar[str] = "_lines"
+    """In the metadata of a part's ledger: what to add to the rejected lines' numbers in all later parts."""
+
+
 @dataclass(frozen=True)
 class Stages:
     """The pipeline of a dataset whose rows depend on all of its shards."""
@@ -154,6 +178,7 @@ class Dataset:
     """Turns a shard's files into batches of `schema`, and accounts for every row in the ledger."""
     stages: Stages | None = None
     """For a dataset whose rows depend on all of its shards."""
+    cutting: Cutting | None = None
     parser: int = 1
     """Raise it when the same bytes would give other rows: every shard is then built again."""
     settings: Mapping[str, Any] = field(default_factory=dict)

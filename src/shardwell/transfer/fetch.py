@@ -80,6 +80,22 @@ class Fetch:
     def downloaded(self) -> int:
         return self._site.total
 
+    @property
+    def is_done(self) -> bool:
+        """Whether `result` would not wait."""
+        return self._outcome is not None
+
+    def size(self) -> int | None:
+        """As soon as its first bytes are here. None if the host has not said."""
+        with self._changed:
+            self._wait(lambda: self._file is not None or self._arrived() > 0)
+            if self._outcome is None and self._file is None and self._spool:
+                return self._spool.body.validators.length
+        if self._outcome is None and self._file:
+            with reading(str(self._file)):
+                return self._file.stat().st_size
+        return self.result().size
+
     def exists(self) -> bool:
         return not self._wanted.source.optional or self.result().sha256 is not None
 
@@ -219,7 +235,7 @@ class Fetch:
                 self.result()
             if not self._is_current(generation):
                 raise self._changed_error()
-            return generation[0].size - position
+            return max(0, generation[0].size - position)
 
     def _changed_error(self) -> TransientError:
         return TransientError(f"{self.name} changed while it was read.")
@@ -245,6 +261,15 @@ class _Follower(io.RawIOBase):
 
     def readable(self) -> bool:
         return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if whence == os.SEEK_END:
+            raise io.UnsupportedOperation("the file is still growing")
+        self._position = self._file.seek(offset, whence)
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
         count = self._file.readinto(memoryview(buffer).cast("B")[: self._bytes_after(self._position)]) or 0

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from shardwell.datasets.declared import files, toml_text, types
+from shardwell.datasets.declared.cutting import cutting_of
 from shardwell.datasets.declared.declaration import (
     FIXED_COLUMNS,
     Declaration,
@@ -66,6 +67,7 @@ def declared(text: str, config: str | None, settings: Mapping[str, str]) -> Data
         list_shards=partial(files.list_shards, declaration.files, declaration.root or os.getcwd()),
         sources=files.sources,
         read=partial(read_shard, declaration),
+        cutting=cutting_of(declaration),
         parsing=_parsing(declaration),
         store_format=2 if _is_new(declaration) else 1,
     )

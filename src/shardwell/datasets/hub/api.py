@@ -48,7 +48,11 @@ def pin_of(locator: str) -> Pin:
 
 
 def commit_of(repository: str, revision: str) -> str:
-    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
+    from huggingface_hub.utils import (  # type: ignore[attr-defined]
+        build_hf_headers,
+        hf_raise_for_status,
+        http_backoff,
+    )
 
     url = f"{endpoint()}/api/datasets/{repository}/revision/{quote(revision, safe='')}"
     with _explained(repository, revision):

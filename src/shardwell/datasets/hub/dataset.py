@@ -23,6 +23,7 @@ def hub_dataset(definition: Definition, hub: HubCommit) -> Dataset:
     repository = repository_of(definition.name) or ""
     plain = declared(hub.declaration, None, {})
     assert plain.read
+    entry = toml_text.parse(hub.declaration)["files"]["train"][0]
     left_out = [
         f"The column {name} of {path} is new, and is left out. `shardwell sync` takes it, "
         "and builds every shard again."
@@ -35,7 +36,8 @@ def hub_dataset(definition: Definition, hub: HubCommit) -> Dataset:
         settings=definition.settings,
         list_shards=partial(_list_shards, repository, hub),
         sources=partial(_sources, repository, hub.commit),
-        read=partial(_read, plain.read, toml_text.parse(hub.declaration)["files"]["train"][0]),
+        read=partial(_read, plain.read, entry),
+        cutting=plain.cutting if hub.kind != "zip" else None,
         store_format=2,
         is_snapshot=True,
         metadata={"hub": {"repository": repository, "config": hub.config, "commit": hub.commit}},

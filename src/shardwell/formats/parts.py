@@ -1,0 +1,115 @@
+"""Where a large file can be cut, so that its parts give its rows when they are read apart.
+
+The cuts follow from the file alone, and so its output does not depend on the number of workers.
+"""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from shardwell.errors import DataError
+from shardwell.formats.archive import is_archive
+from shardwell.formats.compression import decompressed
+from shardwell.formats.encoding import encoding_of
+from shardwell.formats.streams import joined
+from shardwell.model.dataset import Input, Span
+
+PART_BYTES = 100_000_000
+"""A file is cut into as many parts as have this size."""
+_HEAD_BYTES = 64 << 10
+_BLOCK_BYTES = 1 << 20
+_FIRST_LINE_BYTES = 4 << 20
+_LONGEST_ROW = 128 << 20
+_LEAD = b"\n\n"
+"""Readers tell compression, encoding and line ends by a file's first bytes, which must not be a row's."""
+
+
+def is_large(size: int) -> bool:
+    return size >= 2 * PART_BYTES
+
+
+def even_cuts(start: int, stop: int, size: int) -> list[int]:
+    """With both ends, for bytes or rows that come to `size` bytes."""
+    count = size // PART_BYTES
+    return [start + (stop - start) * at // count for at in range(count + 1)]
+
+
+def plain_head(file: Input) -> bytes:
+    """The start of a file of uncompressed UTF-8 whose lines end in line feeds. Of any other, nothing."""
+    with file.open() as stream:
+        head = stream.read(_HEAD_BYTES)
+        if not encoding_of(head).startswith("utf-8") or is_archive(head):
+            return b""
+        if b"\n" not in head and b"\n" not in stream.readline(_FIRST_LINE_BYTES - _HEAD_BYTES):
+            return b""
+    with suppress(DataError), decompressed(file) as stream:
+        if stream.read(len(head)) == head:
+            return head.removeprefix(codecs.BOM_UTF8)
+    return b""
+
+
+def byte_spans(size: int) -> list[Span]:
+    return [Span(start, stop) for start, stop in pairwise(even_cuts(0, size, size))]
+
+
+@dataclass
+class LinesOf:
+    """An `Input`: from the first end of a row past one place in a file, to the first past another."""
+
+    file: Input
+    span: Span
+    by_paragraph: bool = False
+    lines: int = 0
+    """Once it is read, what it adds to the line numbers that readers give in later parts."""
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    def exists(self) -> bool:
+        return True
+
+    def open(self) -> BinaryIO:
+        return joined(self._chunks())
+
+    def path(self) -> Path:
+        raise DataError(f"A part of {self.name} can only be read front to back.")
+
+    def _chunks(self) -> Iterator[bytes]:
+        self.lines = 0 if self.span.start else -len(_LEAD)
+        with self.file.open() as stream:
+            start = self._row_end(stream, self.span.start) if self.span.start else 0
+            if start:
+                yield _LEAD
+            # The end is looked for last, since the bytes may still be arriving.
+            yield from self._copy(stream, start, self.span.stop)
+            yield from self._copy(stream, max(start, self.span.stop), self._row_end(stream, self.span.stop))
+
+    def _copy(self, stream: BinaryIO, start: int, stop: int) -> Iterator[bytes]:
+        stream.seek(start)
+        while start < stop and (chunk := stream.read(min(_BLOCK_BYTES, stop - start))):
+            self.lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+            start += len(chunk)
+            yield chunk
+
+    def _row_end(self, stream: BinaryIO, position: int) -> int:
+        stream.seek(position)
+        limit = position + _LONGEST_ROW
+        is_blank = False  # What the first line holds before `position` is not known.
+        while piece := stream.readline(_BLOCK_BYTES):
+            if (position := position + len(piece)) > limit:
+                raise DataError(f"{self.name} has a row that is too long to be cut around.")
+            is_blank = is_blank and piece.isspace()
+            if piece.endswith(b"\n"):
+                if is_blank or not self.by_paragraph:
+                    break
+                is_blank = True
+        return position
