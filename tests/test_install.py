@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.criteo import write_criteo_mirror
+
 ROOT = Path(__file__).resolve().parents[1]
 UV = ROOT / ".tools/uv/bin/uv"
 
@@ -58,8 +60,9 @@ def test_the_wheel_runs_the_demo(folder):
 
     command = _install_and_run_demo(folder, wheel)
 
-    refused = subprocess.run([command, "sync", "criteo", "--mirror", folder], capture_output=True, text=True)
-    assert (refused.returncode, "[mindrecord]" in refused.stderr) == (2, True)
+    # MindRecord needs no extra.
+    plan = _run(command, "plan", "criteo", "--mirror", write_criteo_mirror(folder / "criteo", 10), cwd=folder)
+    assert "criteo/default" in plan
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")

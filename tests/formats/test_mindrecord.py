@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from shardwell.errors import StoreError
+from shardwell.formats import mindrecord
 from shardwell.formats.mindrecord import FileSet, write_file
 from shardwell.formats.mindrecord_rows import record_batches
 from tests.support.criteo_rules import mindrecord_records
@@ -64,6 +65,26 @@ def test_a_set_is_what_one_filewriter_makes(tmp_path, count, values, files):
     assert sum(saved for saved, _ in ours) == theirs[0][0]
 
 
+# No record; one page; several batches; several raw pages.
+@pytest.mark.parametrize(("count", "values"), [(0, 5), (1, 5), (60, 20_000), (3000, 3), (9000, 39)])
+def test_a_file_and_its_index_are_those_of_a_filewriter(tmp_path, count, values):
+    records, file_set = make_records(count, values), FileSet("part", 1, "TEST", FIELDS, count, 2 * values)
+    (tmp_path / "theirs").mkdir()
+    writer = FileWriter(str(tmp_path / "theirs/part0"))
+    writer.set_header_size(file_set.header_size)
+    writer.set_page_size(file_set.page_size)
+    writer.add_schema({name: {"type": kind, "shape": [-1]} for name, kind in FIELDS.items()}, "TEST")
+    batch = mindrecord._BATCH_BYTES // file_set.record_bytes + 1
+    for start in range(0, count, batch):
+        writer.write_raw_data(records[start : start + batch])
+    writer.commit()
+
+    data, index = write_file(tmp_path, file_set, 0, records)
+    assert dissect(data, file_set) == dissect(tmp_path / "theirs/part0", file_set)
+    if count < 500:  # In a larger index, versions of SQLite leave different bytes in the unused space.
+        assert index.read_bytes() == (tmp_path / "theirs/part0.db").read_bytes()
+
+
 def test_the_first_file_of_a_moved_set_gives_every_record(tmp_path):
     records = make_records(300, 20_000)  # Several batches and pages a file.
     write_set(tmp_path / "a folder's name, é", records, 2)
@@ -89,7 +110,7 @@ def test_the_rows_can_be_read_without_mindspore(tmp_path):
 
 def test_a_file_that_cannot_be_written_gives_a_clear_error(tmp_path):
     file_set = FileSet("part", 2, "TEST", FIELDS, 1, 2)
-    with pytest.raises(StoreError, match="MindSpore cannot write"):
+    with pytest.raises(StoreError, match="Cannot write"):
         write_file(tmp_path / "absent", file_set, 0, make_records(1, 1))
 
 
