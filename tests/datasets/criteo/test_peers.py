@@ -10,7 +10,7 @@ import pytest
 
 import shardwell
 from shardwell.cli.main import run
-from shardwell.datasets.criteo import stages, unpack
+from shardwell.datasets.criteo import units, unpack
 from tests.support.criteo import as_text, criteo_rows, write_criteo_mirror
 from tests.support.criteo_rules import mindrecord_records, vocabulary
 
@@ -40,7 +40,7 @@ def original(shared, tmp_path_factory):
 @pytest.mark.parametrize(("block_bytes", "step_rows"), [(10**8, 10**6), (333_333, 4000)])
 def test_the_result_equals_the_original_scripts(original, tmp_path, monkeypatch, block_bytes, step_rows):
     monkeypatch.setattr(unpack, "BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr(stages, "UNIT_ROWS", step_rows)
+    monkeypatch.setattr(units, "UNIT_ROWS", step_rows)
     ours, theirs = tmp_path / "ours", original / "theirs"
     shardwell.sync("criteo", mirror=original, inline=True)
     assert run(["export", "criteo", str(ours)]) == 0

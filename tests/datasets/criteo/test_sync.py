@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import shardwell
 from shardwell.cli.main import run
-from shardwell.datasets.criteo import criteo, stages, tables, unpack
+from shardwell.datasets.criteo import criteo, tables, units, unpack
 from shardwell.datasets.criteo.export import export_criteo
 from shardwell.errors import SyncFailed, UsageError
 from shardwell.model.receipt import Rows
@@ -100,7 +100,7 @@ def test_any_input_follows_the_rules_however_it_is_cut(
     wanted = by_the_rules(rows, **chosen)
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         patch.setattr(unpack, "BLOCK_BYTES", block_bytes)
-        patch.setattr(stages, "UNIT_ROWS", step_rows)
+        patch.setattr(units, "UNIT_ROWS", step_rows)
         patch.setattr(tables, "_FIRST_SLOTS", 4)
         file, store = Path(name, "rows.tsv"), Path(name, "store")
         file.write_text(as_text(rows))
@@ -127,7 +127,7 @@ def test_the_first_mindrecord_file_leads_to_every_record(
     mindspore, mirror, monkeypatch, block_bytes, step_rows
 ):
     monkeypatch.setattr(unpack, "BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr(stages, "UNIT_ROWS", step_rows)
+    monkeypatch.setattr(units, "UNIT_ROWS", step_rows)
     result, wanted = sync(mirror, SMALL), by_the_rules(ROWS, **SMALL)
     assert (result.rows, result.dropped) == (Rows(617, 610, 7), {"after the last full record": 7})
     for split, files in {"train": 21, "test": 3}.items():
@@ -256,7 +256,7 @@ def test_no_test_split_when_none_is_asked_for(mindspore, mirror):
 def test_settings_are_normalised():
     assert criteo(None, {"threshold": "100", "test_size": ".10", "format": "MindRecord"}).settings == {}
     dataset = criteo("default", {"Line-Per-Sample": " 1_0", "format": "parquet"})
-    assert (dataset.settings, dataset.requires) == ({"line_per_sample": 10, "format": "parquet"}, {})
+    assert dataset.settings == {"line_per_sample": 10, "format": "parquet"}
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from shardwell.datasets.criteo import days
 from shardwell.datasets.criteo.fields import SCHEMA
-from shardwell.datasets.criteo.settings import Settings, parse_settings
+from shardwell.datasets.criteo.settings import KAGGLE, TERABYTE, Settings, parse_settings
 from shardwell.datasets.criteo.sources import list_shards, sources
 from shardwell.errors import UsageError
 from shardwell.model.dataset import About, Dataset, Input, Shard, Stages
@@ -31,38 +33,66 @@ _ABOUT = About(
     license="Criteo's own terms of use apply.",
     supervised_keys=("feat_ids", "label"),
 )
+_TERABYTE = replace(
+    _ABOUT,
+    description=(
+        "Display advertisements served by Criteo over 24 days, and whether each was clicked: the Criteo 1TB "
+        "Click Logs. An example has 13 integer features, each divided by its maximum, and 26 hashed "
+        "categorical features, each mapped to an id of one vocabulary."
+    ),
+    homepage=f"https://huggingface.co/datasets/{days.REPOSITORY}",
+    citation="@misc{criteo_click_logs,\n  title = {Criteo 1TB Click Logs},\n  author = {{Criteo Labs}}\n}",
+    license="CC BY-NC-SA 4.0",
+)
 
 
-def criteo(config: str | None, settings: Mapping[str, str]) -> Dataset:
-    if config not in (None, "default"):
+def criteo(config: str | None, settings: Mapping[str, str], borrowed: Sequence[OutputFile] = ()) -> Dataset:
+    """`borrowed` are the side files of the revision that the setting `vocabulary` names."""
+    config = config or KAGGLE
+    if config not in (KAGGLE, TERABYTE):
         raise UsageError(
-            f"criteo has no config {config!r}. Its only one is default, and --set makes others, "
+            f"criteo has no config {config!r}. It has {KAGGLE} and {TERABYTE}, and --set makes others, "
             "as in --set format=parquet."
         )
-    chosen = parse_settings(settings)
+    chosen, is_kaggle = parse_settings(settings, config), config == KAGGLE
     return Dataset(
         name="criteo",
-        about=_ABOUT,
+        config=config,
+        about=_ABOUT if is_kaggle else _TERABYTE,
         schema=SCHEMA,
-        list_shards=list_shards,
-        sources=sources,
-        stages=Stages(_unpack, partial(_stages, chosen)),
+        list_shards=list_shards if is_kaggle else days.list_shards,
+        sources=sources if is_kaggle else days.sources,
+        stages=Stages(_unpack, partial(_stages, is_kaggle, chosen, tuple(borrowed))),
         settings=chosen.changes,
+        parsing={"borrowed": [file.sha256 for file in borrowed]} if borrowed else {},
         file_format=chosen.format,
-        requires={"mindspore": "mindrecord"} if chosen.format == "mindrecord" else {},
+        store_format=1 if is_kaggle and not (chosen.split or chosen.vocabulary) else 2,
     )
 
 
 # These two import late, so that listing and planning do not wait for numba.
 def _unpack(
-    _shard: Shard, files: Mapping[str, Input], ledger: Ledger, workspace: Workspace
+    shard: Shard, files: Mapping[str, Input], ledger: Ledger, workspace: Workspace
 ) -> list[OutputFile]:
+    if shard.id.endswith(".parquet"):
+        from shardwell.datasets.criteo.unpack_parquet import unpack_parquet
+
+        return unpack_parquet(files["train"], ledger, workspace)
     from shardwell.datasets.criteo.unpack import unpack
 
     return unpack(files, ledger, workspace)
 
 
-def _stages(settings: Settings, shards: Sequence[Receipt], run: RunStage) -> list[Receipt]:
-    from shardwell.datasets.criteo.stages import stages
+def _stages(
+    is_kaggle: bool,
+    settings: Settings,
+    borrowed: Sequence[OutputFile],
+    shards: Sequence[Receipt],
+    run: RunStage,
+) -> list[Receipt]:
+    if is_kaggle:
+        from shardwell.datasets.criteo.stages import stages
+    else:
+        from shardwell.datasets.criteo.terabyte import stages
 
-    return stages(settings, shards, run)
+    return stages(settings, borrowed, shards, run)

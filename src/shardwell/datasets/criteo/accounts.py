@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from shardwell.model.receipt import OutputFile, Rows
-from shardwell.model.stage import Outcome, Workspace
+from shardwell.model.receipt import OutputFile, Receipt, Rows
+from shardwell.model.stage import Outcome, Unit, Workspace
 
 LEFT_OVER = "after the last full record"
 
 
-def write_accounts(
+def accounts_units(
+    shards: Sequence[Receipt], texts: Sequence[Mapping[str, Any]], left_over: int
+) -> list[Unit]:
+    """None when every row was read as it is and is in the data."""
+    if not left_over and not any(text["rejected"] or text["repaired"] for text in texts):
+        return []
+    rejects = tuple(file for shard in shards for file in shard.outputs if file.kind == "rejects")
+    run = partial(_write_accounts, texts, left_over, rejects)
+    return [Unit("accounts", "accounts", run, rejects, {"texts": texts, "left_over": left_over})]
+
+
+def _write_accounts(
     texts: Sequence[Mapping[str, Any]], left_over: int, rejects: Sequence[OutputFile], workspace: Workspace
 ) -> Outcome:
     """Only for these `texts`: the shard's rejects also cover a test file that this config may not use."""

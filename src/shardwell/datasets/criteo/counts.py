@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -20,7 +21,7 @@ class Words:
     """Numbers the categories that are not eight hex digits, so that they too have keys."""
 
     def __init__(self) -> None:
-        self._places: dict[str, int] = {}
+        self._places = {"": 0}
 
     def places(self, words: Iterable[str]) -> NDArray[np.uint64]:
         return np.array([self._places.setdefault(word, len(self._places)) for word in words], np.uint64)
@@ -38,8 +39,11 @@ class Words:
 
 
 def write_counts(path: Path, columns: Iterable[pa.RecordBatch]) -> None:
-    with pa.ipc.new_file(str(path), SCHEMA) as writer:
-        for batch in columns:
+    """The terabyte's counts have 64 bits."""
+    batches = iter(columns)
+    first = next(batches)
+    with pa.ipc.new_file(str(path), first.schema) as writer:
+        for batch in itertools.chain([first], batches):
             writer.write_batch(batch)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,9 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardwell.datasets.criteo import tables
-from shardwell.datasets.criteo.chunks import Chunk, read_chunk
+from shardwell.datasets.criteo.chunks import pooled
 from shardwell.datasets.criteo.counts import Words, read_columns
-from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, INTEGERS, SCHEMA
+from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, INTEGERS, ROW_HASHES, SCHEMA, TALLY
+from shardwell.datasets.criteo.hashes import word_hashes
+from shardwell.datasets.criteo.split import OpenPart, RowNumbers
+from shardwell.datasets.criteo.tally import Group, Tally, write_tallies
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Workspace
 
@@ -22,56 +26,64 @@ class Examples(NamedTuple):
     feat_vals: NDArray[np.float32]
     feat_ids: NDArray[np.int32]
 
+    @staticmethod
+    def empty(rows: int) -> Examples:
+        shape = (rows, FIELDS)
+        return Examples(np.empty(rows, np.float32), pooled(shape, np.float32), pooled(shape, np.int32))
+
+    def rows(self, start: int, stop: int) -> Examples:
+        return Examples(self.label[start:stop], self.feat_vals[start:stop], self.feat_ids[start:stop])
+
     def to_batch(self) -> pa.RecordBatch:
         lists = (pa.FixedSizeListArray.from_arrays(array.reshape(-1), FIELDS) for array in self[1:])
         return pa.record_batch([pa.array(self.label, mask=np.isnan(self.label)), *lists], SCHEMA)
 
 
 class Encoder:
-    """Holds one chunk at a time, so ask for rows in rising order."""
+    """It also tallies the fields of the rows that it encodes, and may note their hashes."""
 
     def __init__(
-        self,
-        chunks: Sequence[OutputFile],
-        frequent: OutputFile,
-        maximum: Sequence[float],
-        workspace: Workspace,
+        self, frequent: OutputFile, maximum: Sequence[float], workspace: Workspace, *, notes_rows: bool
     ) -> None:
-        self._files = chunks
-        self._starts = np.cumsum([0, *(file.rows for file in chunks)])
         self._maximum = np.array(maximum, np.float64)
         self._workspace = workspace
         self._words = Words()
         self._tables = tables.id_tables(
             [self._words.keys(batch) for batch in read_columns(workspace.fetch(frequent))]
         )
-        self._held: tuple[int, Chunk, NDArray[np.uint64]] | None = None
+        self._tallies = defaultdict[Group, Tally](Tally)
+        self._notes_rows = notes_rows
+        self._noted = defaultdict[str, list[NDArray[np.uint64]]](list)
+        self._known: tuple[OpenPart, NDArray[np.uint64], NDArray[np.uint64]] | None = None
 
-    def encode(self, rows: NDArray[np.int64]) -> Examples:
+    def encode(self, source: OpenPart, rows: RowNumbers, split: str, out: Examples) -> None:
         self._workspace.check()
-        shape = (len(rows), FIELDS)
-        out = Examples(
-            np.empty(len(rows), np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32)
-        )
-        cuts = np.searchsorted(rows, self._starts)
-        for index in np.flatnonzero(np.diff(cuts)).tolist():
-            chunk, words = self._chunk(index)
-            part = slice(cuts[index], cuts[index + 1])
-            own = (rows[part] - self._starts[index]).astype(np.uint32)
-            keys, found = np.empty(len(own), np.uint64), np.empty((CATEGORIES, len(own)), np.int32)
-            for column, table in enumerate(self._tables):
-                tables.column_keys(chunk.cells[column], chunk.is_word, column, words, own, keys)
-                tables.look_up(table, keys, INTEGERS + column, found[column])
-            tables.fill_examples(
-                chunk.numbers, own, self._maximum, found, out.feat_vals[part], out.feat_ids[part]
-            )
-            out.label[part] = chunk.numbers[0, own]
-        return out
+        chunk, tally = source.chunk, self._tallies[split, source.part.day]
+        if self._known is None or self._known[0] is not source:
+            self._known = source, self._words.places(chunk.words), word_hashes(chunk.words)
+        _, places, hashes = self._known
+        keys, found = pooled((len(rows),), np.uint64), pooled((CATEGORIES, len(rows)), np.int32)
+        for column, table in enumerate(self._tables):
+            cells = chunk.cells[column]
+            tables.column_keys(cells, chunk.is_word, column, places, rows, keys)
+            tables.look_up(table, keys, INTEGERS + column, found[column])
+            if places.any():  # Other tasks give a word another place.
+                tables.column_keys(cells, chunk.is_word, column, hashes, rows, keys)
+            tally.see_categories(INTEGERS + column, keys, found[column])
+        for column, top in enumerate(self._maximum):
+            tally.see_integers(column, chunk.numbers[1 + column], rows, top, keys)
+        tally.rows += len(rows)
+        tables.fill_examples(chunk.numbers, rows, self._maximum, found, out.feat_vals, out.feat_ids)
+        out.label[:] = chunk.numbers[0, rows]
+        if self._notes_rows and not source.part.split:
+            self._noted[split].append(source.hashes[rows])
 
-    def _chunk(self, index: int) -> tuple[Chunk, NDArray[np.uint64]]:
-        if self._held is None or self._held[0] != index:
-            if self._held:
-                self._workspace.release(self._files[self._held[0]])
-            chunk = read_chunk(self._workspace.fetch(self._files[index]))
-            self._held = index, chunk, self._words.places(chunk.words)
-        return self._held[1:]
+    def keep_notes(self) -> list[OutputFile]:
+        """Intermediates, so that they are in no export, and no part of what makes a revision differ."""
+        scratch, keep = self._workspace.scratch, self._workspace.keep
+        write_tallies(scratch / TALLY, self._tallies)
+        kept = [keep(scratch / TALLY)]
+        for split, hashes in self._noted.items():
+            np.concatenate(hashes).tofile(scratch / ROW_HASHES)
+            kept.append(keep(scratch / ROW_HASHES, split=split))
+        return kept

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from shardwell.datasets.criteo.fields import CATEGORY_NAMES, COUNTS, RANGES, VOCABULARY
+from shardwell.datasets.criteo.fields import CATEGORY_NAMES, COUNTS, DAYS, RANGES, VOCABULARY, plain_name
 from shardwell.datasets.criteo.pickles import PROTOCOL, dump_counts
 from shardwell.model.commit import DataFile
 
@@ -25,13 +25,11 @@ def export_criteo(files: Sequence[tuple[DataFile, Callable[[Path], None]]], targ
             COUNTS: Path(scratch, COUNTS),
             RANGES: Path(scratch, RANGES),
             VOCABULARY: target / VOCABULARY,
+            DAYS: target / DAYS,
         }
         for file, copy in files:
             name = posixpath.basename(file.path)
-            if ".mindrecord" in name:
-                path = target / "mindrecord" / name
-            else:
-                path = places[name.partition("-")[0] + Path(name).suffix]
+            path = target / "mindrecord" / name if ".mindrecord" in name else places[plain_name(name)]
             path.parent.mkdir(exist_ok=True)
             copy(path)
         _write_pickles(places[COUNTS], places[RANGES], stats)
@@ -42,6 +40,8 @@ def _write_pickles(counts: Path, ranges: Path, folder: Path) -> None:
         # A limit that no value passed is still the integer that it started as.
         values = {column: limit or 0 for column, limit in limits.items()}
         (folder / f"val_{name[:3]}_dict.pkl").write_bytes(pickle.dumps(values, PROTOCOL))
+    if not counts.exists():
+        return  # The terabyte never has all its counts in one place.
     with pq.ParquetFile(counts) as table, (folder / "cat_count_dict.pkl").open("wb") as file:
         dump_counts(file, ((name, _counts_of(table, name)) for name in CATEGORY_NAMES))
 

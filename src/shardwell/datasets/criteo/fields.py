@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import posixpath
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
+
 import pyarrow as pa
 
 INTEGERS = 13
@@ -15,12 +19,17 @@ MOST_ROWS = 2**31
 
 INTEGER_NAMES = tuple(f"val_{number + 1}" for number in range(INTEGERS))
 CATEGORY_NAMES = tuple(f"cat_{number + 1}" for number in range(CATEGORIES))
+FIELD_NAMES = INTEGER_NAMES + CATEGORY_NAMES
 
 WORD = 1 << 32
 """A category's key is its value if that is eight hex digits, else this plus its place in a list of words."""
 
-VOCABULARY, COUNTS, RANGES = "vocabulary.parquet", "counts.parquet", "ranges.json"
+VOCABULARY, COUNTS, RANGES, DAYS = "vocabulary.parquet", "counts.parquet", "ranges.json", "days.parquet"
 """The side files of a revision, before their hash goes into their names."""
+TALLY, ROW_HASHES = "tally.msgpack", "rows.u64"
+"""The same for the intermediates that a write task leaves."""
+FIELD_STATISTICS = "field_statistics"
+"""A key of the metadata."""
 
 SCHEMA = pa.schema(
     [
@@ -29,3 +38,21 @@ SCHEMA = pa.schema(
         pa.field("feat_ids", pa.list_(pa.int32(), FIELDS), nullable=False),
     ]
 )
+
+
+class _Stored(Protocol):
+    @property
+    def path(self) -> str: ...
+
+
+_File = TypeVar("_File", bound=_Stored)
+
+
+def plain_name(path: str) -> str:
+    """A side file's name without its hash."""
+    stem, suffix = posixpath.splitext(posixpath.basename(path))
+    return stem.partition("-")[0] + suffix
+
+
+def side_files(files: Iterable[_File], name: str) -> list[_File]:
+    return [file for file in files if plain_name(file.path) == name]

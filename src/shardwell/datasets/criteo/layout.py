@@ -104,8 +104,25 @@ def _is_header(fields: list[str]) -> bool:
     )
 
 
+def named_columns(columns: list[str], name: str) -> list[str]:
+    """Of a table's columns: the label, the integers and the categories."""
+    names = _plain_names(columns)
+    labels = [at for at, text in enumerate(names) if _LABEL.fullmatch(text)]
+    found = labels, _numbered(names, _INTEGER), _numbered(names, _CATEGORY)
+    if tuple(map(len, found)) != (1, INTEGERS, CATEGORIES):
+        raise NotCriteo(
+            f"{name} does not have the columns label, integer_feature_1 to 13 and categorical_feature_1 to "
+            f"26, or label, I1 to I13 and C1 to C26. It has {one_line(', '.join(columns), 300)}."
+        )
+    return [columns[at] for places in found for at in places]
+
+
+def _plain_names(header: list[str]) -> list[str]:
+    return [re.sub(r"[\W_]+", "", field.lower()) for field in header]
+
+
 def _named_roles(header: list[str], rows: list[list[str]], name: str, labelled: bool) -> tuple[int, ...]:
-    names = [re.sub(r"[\W_]+", "", field.lower()) for field in header]
+    names = _plain_names(header)
     integers, categories = _numbered(names, _INTEGER), _numbered(names, _CATEGORY)
     labels = [at for at, text in enumerate(names) if _LABEL.fullmatch(text)]
     if not integers and len(categories) != CATEGORIES:

@@ -46,7 +46,7 @@ def _signed(position: np.uint64) -> int:
 
 
 @inlined
-def _hex_value(octet: np.uint64) -> tuple[np.uint64, bool]:
+def hex_value(octet: np.uint64) -> tuple[np.uint64, bool]:
     nibbles = ((octet & _LOW) + ((octet >> u64(6)) & _ONES) * u64(9)) & _LOW
     # They are eight lower-case hex digits if spelling their value gives them back.
     is_hex = nibbles + _ZEROS + (((nibbles + _SIXES) >> u64(4)) & _ONES) * u64(39) == octet
@@ -99,7 +99,7 @@ def scan(
             if role >= NUMBERS:
                 empty = (octet & _BYTE == mark) | (octet & _BYTE <= _QUOTE)
                 at += _0 if empty else _8
-                value, is_hex = _hex_value(octet)
+                value, is_hex = hex_value(octet)
                 if not (empty | is_hex):
                     good = False
                     break

@@ -10,7 +10,10 @@ from typing import Any
 
 from shardwell.errors import UsageError
 
+KAGGLE, TERABYTE = "default", "terabyte"
 FORMATS = ("mindrecord", "parquet")
+SPLITS = {KAGGLE: ("shuffle", "hash"), TERABYTE: ("day", "hash")}
+"""Each config's ways to choose the test rows. The first is its default."""
 
 # A record must fit in MindRecord's largest page, and the seed is NumPy's.
 _BOUNDS = {"threshold": (0, 2**31), "seed": (0, 2**32 - 1), "line_per_sample": (1, 500_000)}
@@ -23,14 +26,34 @@ class Settings:
     seed: int = 2020
     line_per_sample: int = 1000
     format: str = "mindrecord"
+    split: str = ""
+    """Empty for the config's default."""
+    vocabulary: str = ""
+    """The REF that gives the ids and the maxima."""
 
     @property
     def changes(self) -> dict[str, Any]:
         defaults = dataclasses.asdict(Settings())
         return {name: value for name, value in dataclasses.asdict(self).items() if value != defaults[name]}
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """For `metadata.json`. They are in a unit's key, so a new setting shows only when it is used."""
+        return {name: value for name, value in dataclasses.asdict(self).items() if value != ""}
 
-def parse_settings(given: Mapping[str, str]) -> Settings:
+
+def parse_settings(given: Mapping[str, str], config: str = KAGGLE) -> Settings:
+    values = given_settings(given, config)
+    if config == TERABYTE and not values.get("split") and (unused := values.keys() & {"test_size", "seed"}):
+        raise UsageError(
+            f"The test split of criteo/{TERABYTE} is its last day, so --set {min(unused)} does not apply. "
+            "Leave it out, or add --set split=hash."
+        )
+    return Settings(**values)
+
+
+def given_settings(given: Mapping[str, str], config: str) -> dict[str, Any]:
+    """With those that only repeat a default."""
     names = [setting.name for setting in dataclasses.fields(Settings)]
     values = {}
     for key, text in given.items():
@@ -39,12 +62,20 @@ def parse_settings(given: Mapping[str, str]) -> Settings:
             near = difflib.get_close_matches(name, names, 1)
             hint = f"Did you mean {near[0]}? " if near else ""
             raise UsageError(f"criteo has no setting {key!r}. {hint}Its settings are {', '.join(names)}.")
-        values[name] = _value(name, text.strip().lower())
-    return Settings(**values)
+        values[name] = _value(name, text.strip() if name == "vocabulary" else text.strip().lower(), config)
+    return values
 
 
-def _value(name: str, text: str) -> Any:
-    if name == "format":
+def _value(name: str, text: str, config: str) -> Any:
+    if name == "vocabulary":
+        if text:
+            return text
+        wanted = "a stored revision, such as criteo/default@1"
+    elif name == "split":
+        if text in SPLITS[config]:
+            return "" if text == SPLITS[config][0] else text
+        wanted = " or ".join(SPLITS[config])
+    elif name == "format":
         if text in FORMATS:
             return text
         wanted = " or ".join(FORMATS)

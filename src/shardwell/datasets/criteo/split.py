@@ -1,18 +1,96 @@
-"""Which records go to the test split."""
+"""Which split each row goes to: by MindSpore's shuffle, by its hash, or with its whole file."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwell.datasets.criteo.chunks import Chunk, read_chunk
+from shardwell.datasets.criteo.hashes import Hashes, below, row_hashes
 from shardwell.datasets.criteo.settings import Settings
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Outcome, Workspace
 
+RowNumbers = NDArray[np.uint32]
+
 _PIECE = 1 << 20
 
 
+class Part(NamedTuple):
+    """A chunk, and its place in the input."""
+
+    file: OutputFile
+    first: int = 0
+    """The number of its first row."""
+    split: str = ""
+    """Of all its rows, if they have one."""
+    day: str = ""
+
+
+class OpenPart:
+    """Its file is fetched only if something asks for the rows."""
+
+    def __init__(self, part: Part, workspace: Workspace) -> None:
+        self.part, self._workspace = part, workspace
+
+    @cached_property
+    def chunk(self) -> Chunk:
+        return read_chunk(self._workspace.fetch(self.part.file))
+
+    @cached_property
+    def hashes(self) -> Hashes:
+        return row_hashes(self.chunk)
+
+
+class Drawn(NamedTuple):
+    file: OutputFile
+    """What `draw_split` made."""
+    line_per_sample: int
+
+
+@dataclass(frozen=True)
+class Hashed:
+    test_size: float
+    seed: int
+
+
+def dealt(
+    parts: Sequence[Part], sides: Drawn | Hashed | None, workspace: Workspace
+) -> Iterator[tuple[OpenPart, dict[str, RowNumbers]]]:
+    """Each part, with the rows that it has of each split. `sides` decides for a part that has no split."""
+    drawn = np.load(workspace.fetch(sides.file)) if isinstance(sides, Drawn) else None
+    for part in parts:
+        workspace.check()
+        opened, rows = OpenPart(part, workspace), np.arange(part.file.rows, dtype=np.uint32)
+        if part.split or sides is None:
+            yield opened, {part.split: rows}
+        else:
+            if isinstance(sides, Hashed):
+                in_test = below(opened.hashes, sides.test_size, sides.seed)
+            else:
+                in_test = drawn_rows(drawn, sides.line_per_sample, part.first, len(rows))
+            yield opened, {"train": rows[~in_test], "test": rows[in_test]}
+        workspace.release(part.file)
+
+
+def count_hashed(parts: Sequence[Part], sides: Hashed, workspace: Workspace) -> Outcome:
+    return Outcome(metadata={"test": [len(rows["test"]) for _, rows in dealt(parts, sides, workspace)]})
+
+
 def draw_split(rows: int, settings: Settings, workspace: Workspace) -> Outcome:
+    in_test = drawn_records(rows, settings)
+    path = workspace.scratch / "split.npy"
+    np.save(path, in_test)
+    counts = {"full": int(in_test[: rows // settings.line_per_sample].sum()), "all": int(in_test.sum())}
+    return Outcome((workspace.keep(path),), metadata=counts)
+
+
+def drawn_records(rows: int, settings: Settings) -> NDArray[np.bool_]:
     """A record goes to test when its last row is among the first of NumPy's legacy shuffle of all rows.
 
     The rows after the last full record count as one more, short record.
@@ -25,12 +103,10 @@ def draw_split(rows: int, settings: Settings, workspace: Workspace) -> Outcome:
     for start in range(0, len(drawn), _PIECE):
         piece = drawn[start : start + _PIECE]
         in_test[piece[(piece % length == length - 1) | (piece == rows - 1)] // length] = True
-    path = workspace.scratch / "split.npy"
-    np.save(path, in_test)
-    counts = {"full": int(in_test[: rows // length].sum()), "all": int(in_test.sum())}
-    return Outcome((workspace.keep(path),), metadata=counts)
-
-
-def read_split(file: OutputFile, workspace: Workspace) -> NDArray[np.bool_]:
-    in_test: NDArray[np.bool_] = np.load(workspace.fetch(file))
     return in_test
+
+
+def drawn_rows(records: NDArray[np.bool_], length: int, first: int, count: int) -> NDArray[np.bool_]:
+    """For `count` rows from the row `first` on, what `drawn_records` says of their record."""
+    skipped = first % length
+    return records[first // length : (first + count - 1) // length + 1].repeat(length)[skipped:][:count]

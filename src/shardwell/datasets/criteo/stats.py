@@ -2,43 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from shardwell.datasets.criteo.chunks import read_chunk
+from shardwell.datasets.criteo.chunks import Chunk, read_chunk
 from shardwell.datasets.criteo.counts import Words, read_column, write_counts
 from shardwell.datasets.criteo.fields import CATEGORIES
 from shardwell.datasets.criteo.tables import KeyCounts, column_keys
-from shardwell.model.receipt import OutputFile
+from shardwell.model.receipt import OutputFile, Receipt
 from shardwell.model.stage import Outcome, Workspace
+
+Ranges = dict[str, list[float]]
+"""The "minimum" and the "maximum" of each integer."""
 
 
 def count_chunks(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
     chunks = [read_chunk(workspace.fetch(file)) for file in files]
+    path = workspace.scratch / "stats.arrow"
+    write_counts(path, column_counts(chunks, workspace))
+    return Outcome((workspace.keep(path),), metadata=ranges_of(chunks))
+
+
+def column_counts(chunks: Sequence[Chunk], workspace: Workspace) -> Iterator[pa.RecordBatch]:
     words = Words()
     places = [words.places(chunk.words) for chunk in chunks]
     longest = max(chunk.rows for chunk in chunks)
     rows, ones = np.arange(longest, dtype=np.uint32), np.ones(longest, np.uint32)
     keys = np.empty(longest, np.uint64)
-
-    def counted(column: int) -> pa.RecordBatch:
+    for column in range(CATEGORIES):
         workspace.check()
         counter = KeyCounts()
         for chunk, own in zip(chunks, places, strict=True):
             column_keys(chunk.cells[column], chunk.is_word, column, own, rows[: chunk.rows], keys)
             counter.add(keys[: chunk.rows], ones)
-        return words.batch(*counter.result())
+        yield words.batch(*counter.result())
 
-    path = workspace.scratch / "stats.arrow"
-    write_counts(path, map(counted, range(CATEGORIES)))
-    # Both start at 0, and pass over the NaN of an empty field.
-    ranges = {
+
+def ranges_of(chunks: Sequence[Chunk]) -> Ranges:
+    """Both start at 0, and pass over the NaN of an empty field."""
+    return {
         name: pick.reduce([pick.reduce(chunk.numbers[1:], axis=1, initial=0) for chunk in chunks]).tolist()
         for name, pick in (("minimum", np.fmin), ("maximum", np.fmax))
     }
-    return Outcome((workspace.keep(path),), metadata=ranges)
+
+
+def overall_ranges(stats: Sequence[Receipt]) -> Ranges:
+    return {
+        name: [pick(column) for column in zip(*(receipt.metadata[name] for receipt in stats), strict=True)]
+        for name, pick in (("minimum", min), ("maximum", max))
+    }
 
 
 def merge_counts(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:

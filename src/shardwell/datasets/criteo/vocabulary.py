@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,35 @@ import pyarrow.parquet as pq
 
 from shardwell.datasets.criteo.counts import read_columns, values_of, write_counts
 from shardwell.datasets.criteo.fields import CATEGORY_NAMES, COUNTS, FIELDS, INTEGER_NAMES, RANGES, VOCABULARY
+from shardwell.datasets.criteo.stats import Ranges
 from shardwell.model.receipt import OutputFile
-from shardwell.model.stage import Outcome, Workspace
+from shardwell.model.stage import Outcome, Unit, Workspace
 
 _COUNTS = pa.schema({"column": pa.string(), "value": pa.string(), "count": pa.int64()})
 _VOCABULARY = _COUNTS.append(pa.field("id", pa.int32()))
 _GROUP_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The ids and the maxima to encode with, wherever they come from."""
+
+    frequent: OutputFile
+    """The values that have an id, in the order of their ids, as a file of counts."""
+    size: int
+    ranges: Ranges
+    publish: Callable[[Mapping[str, Any], Workspace], Outcome]
+    """Gives the side files, with these facts about the revision."""
+    needs: tuple[OutputFile, ...]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def maximum(self) -> tuple[float, ...]:
+        return tuple(self.ranges["maximum"])
+
+    def unit(self, facts: Mapping[str, Any]) -> Unit:
+        decides = {**self.ranges, **self.settings, **facts}
+        return Unit("vocabulary", "vocabulary", partial(self.publish, facts), self.needs, decides)
 
 
 def cat2id(merged: OutputFile, threshold: int, workspace: Workspace) -> Outcome:
@@ -33,21 +58,24 @@ def cat2id(merged: OutputFile, threshold: int, workspace: Workspace) -> Outcome:
 
 
 def write_assets(
-    merged: OutputFile,
-    frequent: OutputFile,
-    ranges: Mapping[str, list[float]],
-    facts: Mapping[str, Any],
-    workspace: Workspace,
+    merged: OutputFile, frequent: OutputFile, ranges: Ranges, facts: Mapping[str, Any], workspace: Workspace
 ) -> Outcome:
-    vocabulary, counts, limits = (workspace.scratch / name for name in (VOCABULARY, COUNTS, RANGES))
-    totals = _write_counts(counts, workspace.fetch(merged), workspace)
+    """Those of `write_ids`, and the count of every value."""
+    totals = _write_counts(workspace.scratch / COUNTS, workspace.fetch(merged), workspace)
+    vocabulary, limits = write_ids(frequent, totals, ranges, facts, workspace).outputs
+    return Outcome((vocabulary, workspace.keep(workspace.scratch / COUNTS, "asset"), limits), metadata=facts)
+
+
+def write_ids(
+    frequent: OutputFile, totals: list[int], ranges: Ranges, facts: Mapping[str, Any], workspace: Workspace
+) -> Outcome:
+    """`totals` are the values that were counted in each column."""
+    vocabulary, limits = workspace.scratch / VOCABULARY, workspace.scratch / RANGES
     _write_vocabulary(vocabulary, list(read_columns(workspace.fetch(frequent))), totals)
     limits.write_text(
         json.dumps({name: dict(zip(INTEGER_NAMES, row, strict=True)) for name, row in sorted(ranges.items())})
     )
-    return Outcome(
-        tuple(workspace.keep(path, "asset") for path in (vocabulary, counts, limits)), metadata=facts
-    )
+    return Outcome(tuple(workspace.keep(path, "asset") for path in (vocabulary, limits)), metadata=facts)
 
 
 def _write_counts(path: Path, merged: Path, workspace: Workspace) -> list[int]:

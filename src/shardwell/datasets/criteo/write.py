@@ -2,96 +2,115 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
-from shardwell.datasets.criteo.encode import Encoder
-from shardwell.datasets.criteo.fields import FIELDS, SCHEMA
-from shardwell.datasets.criteo.split import read_split
+from shardwell.datasets.criteo.encode import Encoder, Examples
+from shardwell.datasets.criteo.fields import SCHEMA
+from shardwell.datasets.criteo.split import Drawn, Hashed, OpenPart, Part, RowNumbers, dealt
 from shardwell.formats.mindrecord import FileSet, Record, write_file
 from shardwell.formats.parquet_writer import ParquetParts
 from shardwell.model.receipt import OutputFile, Rows
 from shardwell.model.stage import Outcome, Workspace
 
 _BATCH_ROWS = 32_000
-_FIELD_TYPES = {"label": "float32", "feat_vals": "float32", "feat_ids": "int32"}
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """All that decides the examples of one file of rows."""
+    """All that decides the examples of some chunks."""
 
-    chunks: tuple[OutputFile, ...]
+    parts: tuple[Part, ...]
     frequent: OutputFile
     maximum: tuple[float, ...]
-    split: OutputFile
-    line_per_sample: int
+    sides: Drawn | Hashed | None
+    notes_rows: bool = False
+    """Whether to keep each row's hash, which tells a later revision the rows that changed splits."""
 
     @property
     def rows(self) -> int:
-        return sum(chunk.rows for chunk in self.chunks)
+        return sum(part.file.rows for part in self.parts)
 
     @property
     def needs(self) -> tuple[OutputFile, ...]:
-        return (*self.chunks, self.frequent, self.split)
+        drawn = [self.sides.file] if isinstance(self.sides, Drawn) else []
+        return (*(part.file for part in self.parts), self.frequent, *drawn)
+
+    def encoder(self, workspace: Workspace) -> Encoder:
+        return Encoder(self.frequent, self.maximum, workspace, notes_rows=self.notes_rows)
 
 
-def write_mindrecord(
-    encoding: Encoding, split: str, files: int, numbers: Sequence[int], group: str, workspace: Workspace
-) -> Outcome:
-    """Write the files with these `numbers`, of a split that has `files` in all."""
-    length = encoding.line_per_sample
-    in_test = read_split(encoding.split, workspace)[: encoding.rows // length]
-    records = np.flatnonzero(in_test == (split == "test"))
-    name, description = f"{split}_input_part.mindrecord", f"CRITEO_{split.upper()}"
-    file_set = FileSet(name, files, description, _FIELD_TYPES, len(records), length * (1 + 2 * FIELDS))
-    encoder = Encoder(encoding.chunks, encoding.frequent, encoding.maximum, workspace)
+@dataclass(frozen=True)
+class Files:
+    """Some files of one split's set, which follow each other."""
 
-    def encoded(chosen: NDArray[np.int64]) -> Iterator[Record]:
-        stride = max(_BATCH_ROWS // length, 1)
-        for start in range(0, len(chosen), stride):
-            examples = encoder.encode(
-                (chosen[start : start + stride, None] * length + np.arange(length)).ravel()
-            )
-            workspace.observe(split, examples.to_batch())
-            for at in range(0, len(examples.label), length):
-                yield {field: array[at : at + length] for field, array in examples._asdict().items()}
-
-    outputs = []
-    shares = np.array_split(records, files)
-    for number in numbers:
-        data, index = write_file(workspace.scratch, file_set, number, encoded(shares[number]))
-        outputs.append(
-            workspace.keep(data, "data", split=split, rows=len(shares[number]) * length, group=group)
-        )
-        outputs.append(workspace.keep(index, "asset", split=split, group=group))
-    return _outcome(outputs)
+    split: str
+    file_set: FileSet
+    line_per_sample: int
+    group: str
+    numbers: range
+    records: Sequence[int]
+    """Of each."""
+    skip: int
+    """The rows of the split that the encoding's parts have before these files begin."""
 
 
-def write_parquet(encoding: Encoding, labelled: bool, start: int, stop: int, workspace: Workspace) -> Outcome:
-    """Write a range of rows: a file for each split that has any of them."""
-    in_test = read_split(encoding.split, workspace)
-    encoder = Encoder(encoding.chunks, encoding.frequent, encoding.maximum, workspace)
+def write_mindrecord(encoding: Encoding, files: Files, workspace: Workspace) -> Outcome:
+    encoder, split, outputs = encoding.encoder(workspace), files.split, []
+    records = _records(encoding, encoder, files, workspace)
+    for number, count in zip(files.numbers, files.records, strict=True):
+        data, index = write_file(workspace.scratch, files.file_set, number, itertools.islice(records, count))
+        rows = count * files.line_per_sample
+        outputs.append(workspace.keep(data, "data", split=split, rows=rows, group=files.group))
+        outputs.append(workspace.keep(index, "asset", split=split, group=files.group))
+    return _outcome([*outputs, *encoder.keep_notes()])
+
+
+def _records(encoding: Encoding, encoder: Encoder, files: Files, workspace: Workspace) -> Iterator[Record]:
+    length, split = files.line_per_sample, files.split
+    stride, total = max(_BATCH_ROWS // length, 1) * length, sum(files.records) * length
+    pieces = _rows_of(encoding, split, files.skip, workspace)
+    rows: Sequence[int] | RowNumbers = ()
+    for start in range(0, total, stride):
+        batch, filled = Examples.empty(min(stride, total - start)), 0
+        while room := len(batch.label) - filled:
+            if not len(rows):
+                source, rows = next(pieces)
+            taken, rows = rows[:room], rows[room:]
+            encoder.encode(source, taken, split, batch.rows(filled, filled + len(taken)))
+            filled += len(taken)
+        workspace.observe(split, batch.to_batch())
+        for at in range(0, filled, length):
+            yield batch.rows(at, at + length)._asdict()
+
+
+def _rows_of(
+    encoding: Encoding, split: str, skip: int, workspace: Workspace
+) -> Iterator[tuple[OpenPart, RowNumbers]]:
+    for source, splits in dealt(encoding.parts, encoding.sides, workspace):
+        rows = splits.get(split, ())
+        if skip < len(rows):
+            yield source, splits[split][skip:]
+        skip = max(skip - len(rows), 0)
+
+
+def write_parquet(encoding: Encoding, start: int, stop: int, workspace: Workspace) -> Outcome:
+    """Write a range of the input's rows: a file for each split that has any of them."""
+    encoder = encoding.encoder(workspace)
+    parts = [part for part in encoding.parts if start - part.file.rows < part.first < stop]
     writers: dict[str, ParquetParts] = {}
     try:
-        for at in range(start, stop, _BATCH_ROWS):
-            rows = np.arange(at, min(at + _BATCH_ROWS, stop))
-            batch = encoder.encode(rows).to_batch()
-            if labelled:
-                tested = in_test[rows // encoding.line_per_sample]
-                parts = {"train": batch.filter(~tested), "test": batch.filter(tested)}
-            else:
-                parts = {"unlabelled": batch}
-            for split, part in parts.items():
-                if len(part):
+        for source, splits in dealt(parts, encoding.sides, workspace):
+            for split, rows in splits.items():
+                low, high = rows.searchsorted([start - source.part.first, stop - source.part.first])
+                for at in range(low, high, _BATCH_ROWS):
+                    examples = Examples.empty(min(_BATCH_ROWS, high - at))
+                    encoder.encode(source, rows[at:high][:_BATCH_ROWS], split, examples)
                     if split not in writers:
-                        (workspace.scratch / split).mkdir()
                         writers[split] = ParquetParts(workspace.scratch / split, SCHEMA)
-                    workspace.observe(split, part)
-                    writers[split].write(part)
+                    workspace.observe(split, batch := examples.to_batch())
+                    writers[split].write(batch)
         written = [
             (split, part) for split in sorted(writers, reverse=True) for part in writers[split].close()
         ]
@@ -99,14 +118,13 @@ def write_parquet(encoding: Encoding, labelled: bool, start: int, stop: int, wor
         for writer in writers.values():
             writer.abort()
         raise
-    return _outcome(
-        [
-            workspace.keep(
-                part.path.rename(workspace.scratch / f"{split}.parquet"), "data", split=split, rows=part.rows
-            )
-            for split, part in written
-        ]
-    )
+    outputs = [
+        workspace.keep(
+            part.path.rename(workspace.scratch / f"{split}.parquet"), "data", split=split, rows=part.rows
+        )
+        for split, part in written
+    ]
+    return _outcome([*outputs, *encoder.keep_notes()])
 
 
 def _outcome(outputs: list[OutputFile]) -> Outcome:

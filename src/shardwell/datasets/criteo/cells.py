@@ -1,0 +1,33 @@
+"""Categories that are already Arrow strings, as the cells of a chunk."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwell.datasets.criteo.scanner import eight_bytes, hex_value
+from shardwell.formats.compiled import kernel
+
+
+def hex_cells(values: pa.StringArray) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
+    """Each value's eight hex digits as a number, or else 0; and which values have that form."""
+    cells, is_hex = np.zeros(len(values), np.uint32), np.zeros(len(values), np.bool_)
+    _, offsets, text = values.buffers()
+    if len(values) and text and text.size >= 8:
+        bounds = np.frombuffer(offsets, np.int32, len(values) + 1, 4 * values.offset)
+        _read(eight_bytes(np.frombuffer(text, np.uint8)), bounds, cells, is_hex)
+    return cells, is_hex
+
+
+@kernel
+def _read(
+    octets: NDArray[np.uint64],
+    bounds: NDArray[np.int32],
+    cells: NDArray[np.uint32],
+    is_hex: NDArray[np.bool_],
+) -> None:
+    for i in range(cells.size):
+        value, spelled = hex_value(octets[np.uint64(min(bounds[i], octets.size - 1))])
+        is_hex[i] = spelled & (bounds[i + 1] - bounds[i] == 8)
+        cells[i] = value * np.uint64(is_hex[i])

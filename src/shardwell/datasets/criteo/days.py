@@ -1,0 +1,86 @@
+"""Where the terabyte's rows come from: a shard is a day of text, or one Parquet file of a day."""
+
+from __future__ import annotations
+
+import glob
+import itertools
+import re
+from collections.abc import Iterator
+
+from shardwell.errors import DataError, MissingFile, Refused
+from shardwell.model.dataset import Shard, Source, Upstream
+from shardwell.model.settings import is_http
+
+REPOSITORY = "criteo/CriteoClickLogs"
+LISTING = "files.txt"
+"""Names the Parquet files of a mirror on a web server, which cannot list them."""
+
+_DAYS = 24
+_PARQUET = re.compile(r"data/day=([^/]+)/[^/._][^/]*\.parquet")
+
+
+def list_shards(upstream: Upstream) -> list[Shard]:
+    """In the order of their days. The id is the file's path, and on the Hub the locator is its hash."""
+    if upstream.mirror is None:
+        from shardwell.datasets.hub import api
+
+        files = api.files_of(REPOSITORY, api.commit_of(REPOSITORY, "main"), "data")
+        shards = [Shard(file.path, locator=file.locator) for file in files if _PARQUET.fullmatch(file.path)]
+        if not shards:
+            raise DataError(f"hf:{REPOSITORY} no longer has data/day=*/*.parquet. Give --mirror the days.")
+    else:
+        shards = list(map(Shard, _parquet_files(upstream, upstream.mirror) or _text_files(upstream)))
+        if not shards:
+            listing = f" A web server must name the Parquet files in {LISTING}." * is_http(upstream.mirror)
+            raise MissingFile(
+                "The mirror holds no day of Criteo's terabyte. Give --mirror a folder with "
+                f"data/day=*/*.parquet, or with day_0 to day_23, which may end in .gz.{listing}"
+            )
+    return sorted(shards, key=lambda shard: (_in_order(day_of(shard.id)), _in_order(shard.id)))
+
+
+def sources(shard: Shard) -> dict[str, Source]:
+    if not shard.locator:
+        return {"train": Source(shard.id)}
+    from shardwell.datasets.hub import api
+
+    # The pin holds the content. A commit in the URL would make every file look new after any commit.
+    url = api.url_of(REPOSITORY, "main", shard.id)
+    return {"train": Source(shard.id, (url,), pin=api.pin_of(shard.locator))}
+
+
+def day_of(path: str) -> str:
+    """`day_3` or `2015-02-18`."""
+    found = _PARQUET.fullmatch(path)
+    return found[1] if found else path.removesuffix(".gz")
+
+
+def _parquet_files(upstream: Upstream, mirror: str) -> list[str]:
+    if is_http(mirror):
+        paths = upstream.lines(Source(LISTING)) if _is_there(upstream, LISTING) else []
+    else:
+        paths = upstream.glob(f"{glob.escape(mirror)}/data/day=*/*.parquet")
+    return [path for path in ("/".join(path.split("/")[-3:]) for path in paths) if _PARQUET.fullmatch(path)]
+
+
+def _text_files(upstream: Upstream) -> Iterator[str]:
+    """Any of the 24 days may be absent. More may follow them."""
+    for number in itertools.count():
+        names = (f"day_{number}", f"day_{number}.gz")
+        if name := next((name for name in names if _is_there(upstream, name)), None):
+            yield name
+        elif number >= _DAYS:
+            return
+
+
+def _is_there(upstream: Upstream, path: str) -> bool:
+    """These names are guesses, and a bucket that may not be listed refuses the wrong ones."""
+    try:
+        return upstream.exists(Source(path))
+    except Refused:
+        return False
+
+
+def _in_order(name: str) -> list[str | int]:
+    """So that 10 follows 9."""
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split("([0-9]+)", name))]

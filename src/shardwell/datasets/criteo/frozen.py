@@ -1,0 +1,52 @@
+"""The vocabulary of another revision, from the copies of its side files that this config keeps."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardwell.datasets.criteo.cells import hex_cells
+from shardwell.datasets.criteo.counts import SCHEMA, write_counts
+from shardwell.datasets.criteo.fields import CATEGORY_NAMES, FIELDS, RANGES, VOCABULARY, side_files
+from shardwell.datasets.criteo.vocabulary import Vocabulary
+from shardwell.model.receipt import OutputFile
+from shardwell.model.stage import Outcome, RunStage, Unit, Workspace
+
+
+def frozen_vocabulary(borrowed: Sequence[OutputFile], run: RunStage) -> Vocabulary:
+    (table,), (ranges,) = side_files(borrowed, VOCABULARY), side_files(borrowed, RANGES)
+    (ids,) = run([Unit("cat2id", "cat2id", partial(_read, table, ranges), (table, ranges), shared=True)])
+    files = tuple(borrowed)
+    return Vocabulary(
+        ids.outputs[0], ids.metadata["size"], ids.metadata["ranges"], partial(_publish, files), files
+    )
+
+
+def _read(table: OutputFile, ranges: OutputFile, workspace: Workspace) -> Outcome:
+    source, path = workspace.fetch(table), workspace.scratch / "cat2id.arrow"
+
+    def values_of(column: str) -> pa.RecordBatch:
+        chosen = [("column", "=", column), ("id", ">=", FIELDS)]
+        values = pq.read_table(source, columns=["value"], filters=chosen, partitioning=None)["value"]
+        cells, is_hex = hex_cells(words := values.combine_chunks())
+        words = words.take(pa.array(np.arange(len(words)), mask=is_hex))
+        return pa.record_batch([cells, words, np.zeros_like(cells)], SCHEMA)
+
+    write_counts(path, map(values_of, CATEGORY_NAMES))
+    limits = json.loads(workspace.fetch(ranges).read_text())
+    facts = {
+        "size": pq.read_metadata(source).num_rows,
+        "ranges": {name: list(limits[name].values()) for name in ("minimum", "maximum")},
+    }
+    return Outcome((workspace.keep(path),), metadata=facts)
+
+
+def _publish(files: tuple[OutputFile, ...], facts: Mapping[str, Any], _workspace: Workspace) -> Outcome:
+    """As they are, so that the pickles of an export also give the model's ids."""
+    return Outcome(files, metadata=facts)

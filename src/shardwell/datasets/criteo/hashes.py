@@ -1,0 +1,88 @@
+"""Hashes of values and of rows, the same whatever form the file had and however it was cut.
+
+`split=hash` keeps rows on their side by these, so they must never change.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from shardwell.datasets.criteo.chunks import Chunk
+from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, INTEGERS
+from shardwell.formats.compiled import inlined, kernel
+
+Hashes = NDArray[np.uint64]
+
+u64 = np.uint64
+_FACTORS = np.array([xxh3_64_intdigest(b"criteo", field) | 1 for field in range(FIELDS + 1)], u64)
+_EMPTY = u64(0x7FF8000000000000)
+
+
+def word_hashes(words: list[str]) -> Hashes:
+    """The empty word has 0."""
+    return np.array([xxh3_64_intdigest(word.encode()) >> 1 if word else 0 for word in words], u64)
+
+
+def row_hashes(chunk: Chunk) -> Hashes:
+    """Of the 39 features. Without the label, so that equal examples are never in both splits."""
+    hashes = np.empty(chunk.rows, u64)
+    _hash_rows(chunk.numbers, chunk.cells, chunk.is_word, _FACTORS, hashes)
+    if len(chunk.words) > 1:
+        words = word_hashes(chunk.words)
+        for column, cells in enumerate(chunk.cells):
+            rows = np.flatnonzero((chunk.is_word >> column) & 1)
+            hashes[rows] += (words[cells[rows]] - cells[rows]) * _FACTORS[INTEGERS + column]
+    return hashes
+
+
+def below(hashes: Hashes, share: float, seed: int) -> NDArray[np.bool_]:
+    """True for that share of all hashes. A larger share takes in all that a smaller one does."""
+    chosen = np.empty(len(hashes), np.bool_)
+    _below(hashes, u64(xxh3_64_intdigest(b"split", seed)), u64(int(share * 2**64)), chosen)
+    return chosen
+
+
+@inlined
+def number_key(value: np.float64) -> np.uint64:
+    """Its bits, with one key for both zeros and one for an empty field."""
+    bits = np.float64(value + 0.0).view(u64) if value == value else _EMPTY
+    # A small integer has only high bits, which a product would push out.
+    return bits ^ (bits >> u64(32))
+
+
+@inlined
+def scattered(key: np.uint64) -> np.uint64:
+    """Different keys stay different, and every bit bears on all others."""
+    key = (key ^ (key >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> u64(27))) * u64(0x94D049BB133111EB)
+    return key ^ (key >> u64(31))
+
+
+@kernel
+def _hash_rows(
+    numbers: NDArray[np.floating],
+    cells: NDArray[np.uint32],
+    is_word: NDArray[np.uint32],
+    factors: Hashes,
+    out: Hashes,
+) -> None:
+    """A sum of products, a column at a time, so that the loops are vectorised."""
+    factor = factors[FIELDS]
+    for i in range(out.size):
+        out[i] = u64(is_word[i]) * factor
+    for column in range(INTEGERS):
+        factor = factors[column]
+        for i in range(out.size):
+            out[i] += number_key(np.float64(numbers[column + 1, i])) * factor
+    for column in range(CATEGORIES):
+        factor = factors[INTEGERS + column]
+        for i in range(out.size):
+            out[i] += u64(cells[column, i]) * factor
+
+
+@kernel
+def _below(hashes: Hashes, salt: np.uint64, limit: np.uint64, out: NDArray[np.bool_]) -> None:
+    for i in range(hashes.size):
+        out[i] = scattered(hashes[i] ^ salt) < limit

@@ -1,0 +1,126 @@
+"""The terabyte's vocabulary. Its counts are partitioned by value, so no task holds more than a share.
+
+A record is a value's `key`, its `count`, and the `row` that orders it among the values of its field as their
+first appearances do. The key is a 64-bit code, scattered: the field, then the hex value or a word's hash.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwell.datasets.criteo.chunks import read_chunk
+from shardwell.datasets.criteo.counts import write_counts
+from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS
+from shardwell.datasets.criteo.hashes import word_hashes
+from shardwell.datasets.criteo.split import Part
+from shardwell.datasets.criteo.stats import column_counts, overall_ranges, ranges_of
+from shardwell.datasets.criteo.units import runs
+from shardwell.datasets.criteo.vocabulary import Vocabulary, write_ids
+from shardwell.dedup.parts import KeyedFile, decode, encode, keep_keyed
+from shardwell.dedup.shuffle import MERGED, Portion, even_portions, narrow
+from shardwell.model.receipt import OutputFile
+from shardwell.model.stage import Outcome, RunStage, Unit, Workspace
+
+RECORDS = 2_000_000
+"""The most that one merge holds."""
+FAN_IN = 256
+"""The most counts that one merge reads from. More are merged in levels."""
+
+u64 = np.uint64
+_SCATTER = 0x9E3779B97F4A7C15
+_GATHER = pow(_SCATTER, -1, 2**64)
+_FIELD_SHIFT = u64(59)
+_IS_WORD = u64(1 << 58)
+
+
+def partitioned_vocabulary(parts: Sequence[Part], threshold: int, run: RunStage) -> Vocabulary:
+    groups = {name: tuple(part.file for part in group) for name, group in runs(parts)}
+    stats = run(
+        [
+            Unit("stats", f"stats-{name}", partial(_count, files), files, shared=True)
+            for name, files in groups.items()
+        ]
+    )
+    # A task has no more values in a field than it has rows.
+    bases = itertools.accumulate((sum(file.rows for file in files) for files in groups.values()), initial=0)
+    piles = [[KeyedFile(one.outputs[0], base=base)] for one, base in zip(stats, bases, strict=False)]
+    piles, _ = narrow(run, "counts", piles, RECORDS, FAN_IN, _merge_level)
+    merges = run([one.unit("merge", _merge, threshold=threshold) for one in even_portions(piles, RECORDS)])
+    kept = tuple(receipt.outputs[0] for receipt in merges)
+    (ids,) = run([Unit("cat2id", "cat2id", partial(_cat2id, kept), kept, shared=True)])
+    frequent, ranges = ids.outputs[0], overall_ranges(stats)
+    rows = sum(part.file.rows for part in parts)
+    publish = partial(write_ids, frequent, [rows] * CATEGORIES, ranges)
+    return Vocabulary(frequent, ids.metadata["size"], ranges, publish, (frequent,), {"rows": rows})
+
+
+def _count(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
+    chunks = [read_chunk(workspace.fetch(file)) for file in files]
+    batches = []
+    for column, counts in enumerate(column_counts(chunks, workspace)):
+        codes, words = counts["hex"].to_numpy().astype(u64), pc.indices_nonzero(counts["word"].is_valid())
+        codes[words.to_numpy()] = word_hashes(counts["word"].take(words).to_pylist()) % _IS_WORD | _IS_WORD
+        record = {
+            "key": (codes | u64(column) << _FIELD_SHIFT) * u64(_SCATTER),
+            "count": counts["count"],
+            "row": np.arange(len(counts), dtype=np.uint32),
+            "word": counts["word"],
+        }
+        batches.append(pa.record_batch(record))
+    ranges, table = ranges_of(chunks), pa.Table.from_batches(batches)
+    del chunks, batches
+    return Outcome((keep_keyed(workspace, "counts", table.combine_chunks()),), metadata=ranges)
+
+
+def _summed(portion: Portion, workspace: Workspace) -> pa.Table | None:
+    """One record for each key. Counts are 64 bits from here on, since a value may be in every row."""
+    tables = list(portion.tables(workspace))
+    if not tables:
+        return None
+    table = pa.concat_tables(tables).combine_chunks()
+    del tables
+    order = np.argsort(table["key"].to_numpy())
+    keys = table["key"].to_numpy()[order]
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    record = {
+        "key": keys[starts],
+        "count": np.add.reduceat(table["count"].to_numpy()[order], starts, dtype=np.int64),
+        "row": np.minimum.reduceat(table["row"].to_numpy()[order], starts),
+        "word": table["word"].take(order[starts]),
+    }
+    return pa.table(record)
+
+
+def _merge_level(portion: Portion, workspace: Workspace, *, limit: int) -> Outcome:
+    table = _summed(portion, workspace)
+    return Outcome((keep_keyed(workspace, MERGED, table, portion.keys, split=MERGED),) if table else ())
+
+
+def _merge(portion: Portion, workspace: Workspace, *, threshold: int) -> Outcome:
+    """It has every count of its values, so it can let the rare ones go."""
+    table, path = _summed(portion, workspace), workspace.scratch / "frequent.arrow"
+    path.write_bytes(encode(table.filter(pc.greater(table["count"], threshold))) if table else b"")
+    return Outcome((workspace.keep(path),))
+
+
+def _cat2id(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
+    table = pa.concat_tables(decode(workspace.fetch(file).read_bytes()) for file in files if file.size)
+    codes, firsts = table["key"].to_numpy() * u64(_GATHER), table["row"].to_numpy()
+    columns = (codes >> _FIELD_SHIFT).astype(np.uint8)
+
+    def in_order() -> Iterator[pa.RecordBatch]:
+        for column in range(CATEGORIES):
+            at = np.flatnonzero(columns == column)
+            at = at[np.argsort(firsts[at])]
+            words, counts = (table[name].take(at).combine_chunks() for name in ("word", "count"))
+            yield pa.record_batch({"hex": codes[at].astype(np.uint32), "word": words, "count": counts})
+
+    path = workspace.scratch / "cat2id.arrow"
+    write_counts(path, in_order())
+    return Outcome((workspace.keep(path),), metadata={"size": FIELDS + len(table)})

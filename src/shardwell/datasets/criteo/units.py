@@ -1,0 +1,122 @@
+"""Cutting the splitting and the writing into tasks, for either config."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from shardwell.datasets.criteo.fields import FIELDS
+from shardwell.datasets.criteo.settings import Settings
+from shardwell.datasets.criteo.split import Hashed, Part, count_hashed
+from shardwell.datasets.criteo.write import Encoding, Files, write_mindrecord, write_parquet
+from shardwell.errors import DataError
+from shardwell.formats.mindrecord import FileSet
+from shardwell.model.receipt import OutputFile, Receipt
+from shardwell.model.stage import Unit
+from shardwell.model.text import plural
+
+UNIT_ROWS = 1_250_000
+"""About what one task takes on: enough to make the task's own cost small."""
+FILES = {"train": 21, "test": 3}
+"""As many as MindSpore's script writes."""
+
+PartRows = Mapping[str, Sequence[int]]
+"""For each split, the rows that each part has of it."""
+
+_FIELD_TYPES = {"label": "float32", "feat_vals": "float32", "feat_ids": "int32"}
+
+
+def parts_of(chunks: Sequence[OutputFile], split: str = "", day: str = "") -> tuple[Part, ...]:
+    firsts = itertools.accumulate((chunk.rows for chunk in chunks), initial=0)
+    return tuple(Part(chunk, first, split, day) for chunk, first in zip(chunks, firsts, strict=False))
+
+
+def shares(items: int, rows: int) -> list[tuple[int, int]]:
+    """Cut items that hold so many rows into a range for each task."""
+    tasks = min(max(round(rows / UNIT_ROWS), 1), items)
+    return [(items * task // tasks, items * (task + 1) // tasks) for task in range(tasks)]
+
+
+def runs(parts: Sequence[Part]) -> Iterator[tuple[str, tuple[Part, ...]]]:
+    """The parts of each task, with a name. Rows that are added, or another day, leave the others the same."""
+    for day, of_day in itertools.groupby(parts, lambda part: part.day):
+        by_task = itertools.groupby(of_day, lambda part: (part.first + part.file.rows // 2) // UNIT_ROWS)
+        for number, (_, run) in enumerate(by_task):
+            yield f"{day}-{number:03}".lstrip("-"), tuple(run)
+
+
+def hash_units(parts: Sequence[Part], sides: Hashed) -> list[Unit]:
+    return [
+        Unit(
+            "split",
+            f"split-{name}",
+            partial(count_hashed, run, sides),
+            tuple(part.file for part in run),
+            {"hash": [sides.test_size, sides.seed]},
+            shared=True,
+        )
+        for name, run in runs(parts)
+    ]
+
+
+def hashed_rows(parts: Sequence[Part], counted: Sequence[Receipt], settings: Settings) -> PartRows:
+    test = [rows for receipt in counted for rows in receipt.metadata["test"]]
+    found = {"train": [part.file.rows - rows for part, rows in zip(parts, test, strict=True)], "test": test}
+    least = settings.line_per_sample if settings.format == "mindrecord" else 1
+    for split, change in (("train", "lower"), ("test", "higher"))[: 2 if settings.test_size else 1]:
+        if sum(found[split]) < least:
+            record = f", too few for one record of {least:,}" * (least > 1)
+            raise DataError(
+                f"The {split} split would be empty: test_size={settings.test_size} gives it "
+                f"{plural(sum(found[split]), 'row')}{record}. Give more rows"
+                f"{', a lower --set line_per_sample=N' * (least > 1)} or a {change} --set test_size=X."
+                + " For no test split, pass --set test_size=0."
+                * (split == "test")
+            )
+    return found
+
+
+def mindrecord_units(
+    encoding: Encoding,
+    length: int,
+    records: Mapping[str, int],
+    files: Mapping[str, int],
+    rows: PartRows | None = None,
+) -> list[Unit]:
+    """With `rows`, a task is given only the parts that it reads."""
+    # The files of a set cannot be renamed, so their folder takes the hash of all that decides them.
+    decides = [length, encoding.maximum, [file.sha256 for file in encoding.needs]]
+    group = hashlib.sha256(repr([*decides, rows] if rows else decides).encode()).hexdigest()[:16]
+    units = []
+    for split, total in records.items():
+        name, description = f"{split}_input_part.mindrecord", f"CRITEO_{split.upper()}"
+        # However many files there are, the first has the name that the stock trainers open.
+        count, digits = files[split], len(str(FILES[split] - 1))
+        file_set = FileSet(name, count, description, _FIELD_TYPES, total, length * (1 + 2 * FIELDS), digits)
+        each = [total // count + (number < total % count) for number in range(count)]
+        firsts = list(itertools.accumulate(rows[split] if rows else (), initial=0))
+        for start, stop in shares(count, total * length) if total else ():
+            own, skip, settings = encoding, sum(each[:start]) * length, {"files": [start, stop]}
+            if rows:
+                first, end = bisect_right(firsts, skip) - 1, bisect_left(firsts, sum(each[:stop]) * length)
+                own, skip = replace(encoding, parts=encoding.parts[first:end]), skip - firsts[first]
+            chosen = Files(split, file_set, length, group, range(start, stop), each[start:stop], skip)
+            run = partial(write_mindrecord, own, chosen)
+            key = settings | {"group": group} if rows else settings
+            units.append(Unit("write", f"write-{split}-{start:02}", run, own.needs, key))
+    return units
+
+
+def parquet_units(encoding: Encoding, label: str = "") -> list[Unit]:
+    """Each needs only its own chunks, so it stays valid as input grows, if the vocabulary does."""
+    units = []
+    for name, run in runs(encoding.parts):
+        own = replace(encoding, parts=run)
+        write = partial(write_parquet, own, run[0].first, run[0].first + own.rows)
+        decides = {"maximum": encoding.maximum, "split": run[0].split}
+        units.append(Unit("write", f"write-{label}{name}", write, own.needs, decides))
+    return units
