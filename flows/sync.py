@@ -10,7 +10,9 @@ from shardwell.engine.sync import run_sync
 from shardwell.errors import SyncFailed
 from shardwell.flows._parameters import with_options
 from shardwell.model.options import SyncOptions
+from shardwell.model.result import SyncResult
 from shardwell.model.secrets import redact
+from shardwell.store.shelf import Shelf
 from shardwell.tasks.announce import announce
 from shardwell.tasks.states import name_run
 from shardwell.tasks.surroundings import Caller, runner_for
@@ -67,13 +69,17 @@ def dataset_sync(
     return _sync(dataset, options, caller)
 
 
+def _announce_source(shelf: Shelf, result: SyncResult) -> None:
+    announce(str(shelf), shelf.store, result)
+
+
 def _sync(dataset: str, options: SyncOptions, caller: Caller) -> dict[str, Any]:
     job = caller.job or make_job(dataset, options)
     caller.progress.dataset = str(job.shelf)
     name_run(str(job.shelf))
     with runner_for(caller, options, str(job.shelf)) as runner:
         try:
-            caller.outcome = result = run_sync(job, runner)
+            caller.outcome = result = run_sync(job, runner, _announce_source)
         except SyncFailed as failed:
             announce(str(job.shelf), job.shelf.store, failed.result)
             raise

@@ -8,7 +8,7 @@ import pytest
 
 import shardwell
 from shardwell.cli.main import run
-from shardwell.engine import job
+from shardwell.engine import pipeline
 from shardwell.errors import SyncFailed, UsageError
 from tests.support.declarations import REVIEWS, rows_of, sync, write
 from tests.support.host import serving
@@ -36,7 +36,7 @@ def install(tmp_path, monkeypatch):
 
     yield call
     sys.modules.pop("sentiment", None)
-    job._compile.cache_clear()  # A process expects its installed packages to stay as they are.
+    pipeline._compile.cache_clear()  # A process expects its installed packages to stay as they are.
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from shardwell.cli.output import Output, table
 from shardwell.cli.summary import failure_lines, funnel
 from shardwell.cli.sync import options_of
 from shardwell.engine.estimate import SAMPLED_SHARDS, Estimate, estimate
+from shardwell.engine.job import Job
 from shardwell.engine.plan import make_plan
 from shardwell.engine.request import make_job
 from shardwell.errors import UsageError
@@ -22,11 +23,20 @@ def plan(args: argparse.Namespace) -> Output:
     if args.sample is not None and args.sample < 1:
         raise UsageError(f"--sample takes a whole number of at least 1, not {args.sample}.")
     job, site = make_job(args.dataset, options_of(args)), LocalSite()
-    if args.sample and job.dataset.stages:
+    waiting = []
+    while job.materials and isinstance(job.materials.source, Job):
+        waiting.append(
+            f"{job.shelf} is made once {job.materials.source.shelf} is synced, so this is that plan."
+        )
+        job = job.materials.source
+    if args.sample and waiting:
+        raise UsageError(f"--sample tries a recipe on stored rows. Sync a few shards of {job.shelf} first.")
+    if args.sample and not (job.pipeline.one_pass or job.definition.recipe):
         raise UsageError(f"--sample does not apply to {job.shelf}: its rows depend on all of its input.")
     planned = make_plan(job, site)
     cost, to_build = estimate(planned), len(planned.to_build)
-    listed = planned.size
+    listed, unlisted = planned.size, [] if planned.supply.is_whole else planned.unlisted
+    warnings = [*waiting, *planned.warnings]
     value: dict[str, Any] = {
         "dataset": str(job.shelf),
         "shards": {
@@ -40,20 +50,20 @@ def plan(args: argparse.Namespace) -> Output:
         "download_bytes_exact": cost.exact,
         "store_bytes": cost.store_bytes,
         "free_bytes": cost.free_bytes,
-        "unlisted": planned.unlisted,
-        "warnings": planned.warnings,
+        "unlisted": unlisted,
+        "warnings": warnings,
     }
     facts = [
         ("shards", f"{listed:,} listed: {to_build:,} to build, {listed - to_build:,} reused"),
         *_costs(cost),
     ]
-    if planned.doubted:
-        doubted = plural(len(planned.doubted), "shard")
+    if planned.supply.doubted:
+        doubted = plural(len(planned.supply.doubted), "shard")
         facts.append(("in doubt", f"{doubted} of those to build: fetched again, and kept if the same"))
     if planned.damaged:
         facts.append(("damaged", f"{plural(len(planned.damaged), 'stored file')}, which the sync repairs"))
-    if planned.unlisted:
-        facts.append(("unlisted", f"{plural(len(planned.unlisted), 'published shard')}, which --prune drops"))
+    if unlisted:
+        facts.append(("unlisted", f"{plural(len(unlisted), 'published shard')}, which --prune drops"))
     lines = [f"Plan for {job.shelf}", table(facts, indent="  ")]
     if args.sample:
         from shardwell.engine.trial import try_sample
@@ -67,7 +77,7 @@ def plan(args: argparse.Namespace) -> Output:
             f"Projected over all {len(planned.selected):,}: about {trial.projected_rows:,} rows "
             f"in {size(trial.projected_bytes)}",
         ]
-    return Output(value, "\n".join([*lines, *(f"Note: {warning}" for warning in planned.warnings)]))
+    return Output(value, "\n".join([*lines, *(f"Note: {warning}" for warning in warnings)]))
 
 
 def _costs(cost: Estimate) -> list[tuple[str, str]]:

@@ -34,7 +34,10 @@ class Meter:
     @property
     def done(self) -> int | None:
         """Of the progress's total. None in a stage whose length is unknown."""
-        return {"build": self._progress.done, "verify": self._progress.received}.get(self._progress.stage)
+        progress = self._progress
+        return {"build": progress.done, "keys": progress.done, "verify": progress.received}.get(
+            progress.stage
+        )
 
     def describe(self) -> str:
         progress, now, done = self._progress, self._clock(), self.done
@@ -46,7 +49,7 @@ class Meter:
         while len(self._samples) > 2 and self._samples[0][0] < now - _RATE_WINDOW:
             self._samples.popleft()
         then, received = self._samples[0]
-        in_shards = progress.stage == "build"
+        in_shards = progress.stage != "verify"
         parts = [
             f"{done:,}/{progress.total:,} shards" if in_shards else f"{size(done)} of {size(progress.total)}",
             f"{size((progress.received - received) / max(now - then, 0.1))}/s",

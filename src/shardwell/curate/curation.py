@@ -14,6 +14,7 @@ from shardwell.curate.conditions import Condition, condition
 from shardwell.curate.naming import short_hash
 from shardwell.curate.parser import parse
 from shardwell.curate.syntax import Mistake, conjuncts, spell
+from shardwell.curate.usage import doubts, needs_format_2
 from shardwell.errors import DataError, UsageError
 from shardwell.model.commit import Definition
 from shardwell.model.dataset import Dataset, Filter
@@ -35,6 +36,7 @@ class Curation:
     duplicates: str | None = None
     """The column that marks the rows to drop as duplicates."""
     warnings: tuple[str, ...] = ()
+    store_format: int = 1
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -99,6 +101,7 @@ def compile_curation(dataset: Dataset, definition: Definition) -> Curation:
     for label, text, holds in _rules(dataset, definition):
         rules.setdefault(text, (label, holds))
     columns = list(dict.fromkeys(definition.columns))
+    where = None if definition.where is None else parse(definition.where)
     identity = {
         "rules": [[label, text] for text, (label, _) in rules.items()],
         "dedup": dedup and dedup.column,
@@ -109,7 +112,11 @@ def compile_curation(dataset: Dataset, definition: Definition) -> Curation:
         identity={key: value for key, value in identity.items() if value},
         conditions={f"{label}: {_shortened(text)}": holds for text, (label, holds) in rules.items()},
         duplicates=dedup.column if dedup else None,
-        warnings=(dedup.warning,) if dedup and dedup.warning else (),
+        warnings=(
+            *([dedup.warning] if dedup and dedup.warning else []),
+            *(doubts(where, dataset.schema) if where else ()),
+        ),
+        store_format=2 if where and needs_format_2(where, dataset.schema) else 1,
     )
 
 

@@ -37,7 +37,7 @@ class Finding(Enum):
 
 
 def wanted_for(job: Job, hosts: UpstreamHosts, shard: Shard) -> tuple[FileRequest, ...]:
-    return tuple(hosts.wanted(role, source) for role, source in job.dataset.sources(shard).items())
+    return tuple(hosts.wanted(role, source) for role, source in job.upstream.dataset.sources(shard).items())
 
 
 def in_rotation(items: Sequence[T], cursor: int, count: int) -> tuple[list[T], int]:
@@ -79,7 +79,7 @@ def breaking_pins(table: pa.Table, job: Job, hosts: UpstreamHosts, listed: dict[
     for shard, role, sha256 in zip(
         *(inputs[name].to_pylist() for name in ("shard", "role", "sha256")), strict=True
     ):
-        source = job.dataset.sources(listed[shard]).get(role) if shard in listed else None
+        source = job.upstream.dataset.sources(listed[shard]).get(role) if shard in listed else None
         pin = source and hosts.pins.find(source, hosts.mirror)
         if pin and pin.sha256 not in (None, sha256):
             broken.add(shard)

@@ -1,191 +1,167 @@
-"""Build one shard: download, verify, parse, write, receipt. Safe to repeat and to kill."""
+"""One pass over one shard: fetch, parse, run the steps, verify, keep. Safe to repeat and to kill."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 
-import msgspec
+import pyarrow as pa
+from msgspec.structs import replace
 
+from shardwell.engine.downloads import verified, with_downloads
 from shardwell.engine.job import Job
-from shardwell.engine.rows import BaseUnusable, Keep, rows_of_base, write_rows
-from shardwell.engine.scratch import disk_errors, downloads_folder, scratch_folder
-from shardwell.errors import Cancelled, CorruptFile, DataError, ShardwellError, StoreError
-from shardwell.model.dataset import Shard
+from shardwell.engine.rows import curated, refuse_unusable, stored_rows
+from shardwell.engine.scratch import scratch_folder
+from shardwell.engine.stage import Built, Due
+from shardwell.engine.workspace import SourceDamaged, UnitWorkspace
+from shardwell.errors import DataError, ShardwellError
+from shardwell.model.dataset import Read, Shard, SplitBatch
 from shardwell.model.ledger import Ledger
-from shardwell.model.receipt import InputFile, OutputFile, Receipt
+from shardwell.model.receipt import InputFile, OutputFile, Receipt, Rows
 from shardwell.model.secrets import redact
-from shardwell.model.settings import is_local
+from shardwell.model.step import Verdict
 from shardwell.model.work import Site
-from shardwell.store import receipts
-from shardwell.store.outputs import keep_file
+from shardwell.recipes.segments import Segment
+from shardwell.recipes.writer import ShardWriter
 from shardwell.transfer.fetch import Fetch, FileRequest
-from shardwell.transfer.retry import HostAccess
+
+Inputs = tuple[InputFile, ...]
+Fill = Callable[[Ledger, UnitWorkspace], tuple[Inputs, list[OutputFile]]]
 
 
 @dataclass(frozen=True)
-class Order:
+class ShardUnit:
     shard: Shard
-    wanted: tuple[FileRequest, ...]
+    segment: Segment
+    key: str
+    requests: tuple[FileRequest, ...] | None = None
+    """Its files upstream. None when its rows can only come from the store."""
+    stored: Receipt | None = None
+    """Its rows in the store, before this pass. They spare the download."""
     previous: Receipt | None = None
     """Stands if the files turn out to have the same bytes."""
-    base: Receipt | None = None
-    """The same shard, unfiltered, in the store."""
+    verdicts: tuple[Verdict | None, ...] = ()
+
+    def due(self, job: Job) -> Due:
+        task = "keys" if self.segment.keys else "build"
+        return Due(task, self.shard.id, partial(build_shard, job.for_workers, self))
 
 
-@dataclass(frozen=True)
-class Built:
-    receipt: Receipt
-    downloaded: int = 0
-    reused: bool = False
-
-
-def build_shard(job: Job, order: Order, site: Site) -> Built:
+def build_shard(job: Job, unit: ShardUnit, site: Site) -> Built:
     try:
-        built = _from_base(job, order, site) or _from_upstream(job, order, site)
+        built = _from_store(job, unit, unit.stored, site) if unit.stored else None
+        built = built or with_downloads(job, unit.requests or (), site, partial(_from_files, job, unit, site))
     except ShardwellError:
         raise
     except Exception as error:  # A dataset's own code may raise anything. It fails this shard, not the run.
         raise DataError(redact(f"{type(error).__name__}: {error}")) from error
-    receipts.save(job.shard_shelf, built.receipt)
+    job.receipts_of(unit.segment).save(built.receipt)
     return built
 
 
-def _from_base(job: Job, order: Order, site: Site) -> Built | None:
-    base = order.base
-    if base is None:
-        return None
-    if order.previous and _same_bytes(order.previous, base.inputs):
-        return Built(_renewed(order.previous, base.inputs), reused=True)
+def _from_files(job: Job, unit: ShardUnit, site: Site, files: Mapping[str, Fetch]) -> Built:
+    upstream, shard = job.upstream, unit.shard
 
-    def produce(ledger: Ledger, scratch: Path) -> Keep:
-        return write_rows(
-            job, order.shard, rows_of_base(job, base, ledger, scratch, site), ledger, scratch, site
+    def parse(read: Read, ledger: Ledger, workspace: UnitWorkspace) -> tuple[Inputs, list[OutputFile]]:
+        rows = curated(upstream, read(shard, files, ledger), shard.split, ledger)
+        return write_rows(unit, rows, ledger, workspace, partial(verified, files))
+
+    def unpack(ledger: Ledger, workspace: UnitWorkspace) -> tuple[Inputs, list[OutputFile]]:
+        outputs = (
+            stages.unpack(shard, files, ledger, workspace) if (stages := upstream.dataset.stages) else []
         )
+        refuse_unusable(ledger)
+        return verified(files), outputs
+
+    fill = partial(parse, upstream.dataset.read) if upstream.dataset.read else unpack
+    return (unit.previous and _unchanged(unit.previous, verified(files))) or _built(job, unit, site, fill)
+
+
+def _from_store(job: Job, unit: ShardUnit, stored: Receipt, site: Site) -> Built | None:
+    """None when the stored rows are damaged, and upstream can stand in for them."""
+
+    def fill(ledger: Ledger, workspace: UnitWorkspace) -> tuple[Inputs, list[OutputFile]]:
+        if unit.requests is None:
+            rows = stored_rows(stored, unit.segment.schema, ledger, workspace)
+        else:
+            raw = stored_rows(stored, job.upstream.dataset.schema, ledger, workspace)
+            rows = curated(job.upstream, raw, unit.shard.split, ledger)
+        inputs, outputs = write_rows(unit, rows, ledger, workspace, lambda: stored.inputs)
+        carried = ("dropped", "samples") if unit.segment.writes_rows else ()
+        return inputs, [*outputs, *(file for file in stored.outputs if file.kind in carried)]
 
     try:
-        return Built(_receipt(job, order.shard, produce, lambda: base.inputs))
-    except BaseUnusable:
+        return (unit.previous and _unchanged(unit.previous, stored.inputs)) or _built(job, unit, site, fill)
+    except SourceDamaged:
+        if unit.requests is None:
+            raise
         return None
 
 
-def _from_upstream(job: Job, order: Order, site: Site) -> Built:
+def write_rows(
+    unit: ShardUnit,
+    rows: Iterable[SplitBatch],
+    ledger: Ledger,
+    workspace: UnitWorkspace,
+    verify: Callable[[], Inputs],
+) -> tuple[Inputs, list[OutputFile]]:
+    """No file enters the store before the inputs are verified."""
+    writer, any_batch = ShardWriter(unit.segment, unit.verdicts, ledger, workspace), False
     try:
-        return _fetch_and_build(job, order, site)
-    except CorruptFile:
-        if all(is_local(url) for wanted in order.wanted for url in wanted.urls):
-            raise
-        # Damage in transit and a broken file look the same, until the second download.
-        return _fetch_and_build(job, order, site)
-
-
-def _fetch_and_build(job: Job, order: Order, site: Site) -> Built:
-    access, downloads = HostAccess(site, job.options.max_connections), downloads_folder(job.shelf)
-    files = {wanted.role: Fetch(wanted, downloads, access) for wanted in order.wanted}
-    keep_downloads = True  # Unless the shard is done with, so that the next try resumes them.
-    try:
-        with disk_errors(job.shelf):
-            receipt, reused = _build(job, order, files, site)
-            for file in files.values() if job.options.keep_downloads else ():
-                file.give_name()
-        keep_downloads = job.options.keep_downloads
-        return Built(receipt, sum(file.downloaded for file in files.values()), reused)
-    except DataError:
-        keep_downloads = False
+        for split, batch in rows:
+            writer.write(split, batch)
+            any_batch = True
+        if not any_batch:
+            writer.write(unit.shard.split, pa.RecordBatch.from_pylist([], unit.segment.schema))
+        return verify(), writer.close()
+    except BaseException:
+        writer.abort()
         raise
-    finally:
-        for file in files.values():
-            file.close(keep=keep_downloads)
 
 
-def _build(job: Job, order: Order, files: Mapping[str, Fetch], site: Site) -> tuple[Receipt, bool]:
-    def inputs() -> tuple[InputFile, ...]:
-        return tuple(file.confirm() for file in files.values())
-
-    if order.previous and _same_bytes(order.previous, inputs()):
-        return _renewed(order.previous, inputs()), True
-    produce = partial(_parse, job, order.shard, files, site)
-    try:
-        return _receipt(job, order.shard, produce, inputs), False
-    except (Cancelled, StoreError):
-        raise
-    except Exception:
-        # What went wrong with a download explains more than what the parser made of it.
-        for file in files.values():
-            file.result()
-        restarted = [file for file in files.values() if file.forget_stale_reads()]
-        inputs()
-        if not restarted:
-            raise
-    return _receipt(job, order.shard, produce, inputs), False
-
-
-def _parse(
-    job: Job, shard: Shard, files: Mapping[str, Fetch], site: Site, ledger: Ledger, scratch: Path
-) -> Keep:
-    if job.dataset.read:
-        return write_rows(job, shard, job.dataset.read(shard, files, ledger), ledger, scratch, site)
-    from shardwell.engine.steps import unpack_shard
-
-    outputs = unpack_shard(job, shard, files, ledger, scratch, site)
-    return lambda: outputs
-
-
-def _receipt(
-    job: Job,
-    shard: Shard,
-    produce: Callable[[Ledger, Path], Keep],
-    inputs: Callable[[], tuple[InputFile, ...]],
-) -> Receipt:
-    with scratch_folder(job) as scratch:
+def _built(job: Job, unit: ShardUnit, site: Site, fill: Fill) -> Built:
+    shard, segment = unit.shard, unit.segment
+    with scratch_folder(job.shelf) as scratch:
+        workspace = UnitWorkspace(job, scratch, site, shard.id, last=job.is_last(segment))
         rejects = scratch / "rejects.jsonl"
         with ExitStack() as stack:
             # Opened at the first rejected line, since most shards have none.
             opened = cache(lambda: stack.enter_context(rejects.open("wb")))
             ledger = Ledger(shard.id, lambda line: opened().write(line))
-            keep = produce(ledger, scratch)
-        verified = inputs()
-        if ledger.read and ledger.rejected == ledger.read:
-            raise DataError(f"None of its {ledger.read:,} rows can be used. The first: {ledger.first_reject}")
-        outputs = keep()
-        if ledger.rejected:
-            outputs.append(_keep_rejects(job, shard, rejects))
-    rows = ledger.rows(sum(file.rows for file in outputs))
+            inputs, outputs = fill(ledger, workspace)
+        outputs += workspace.keep_statistics()
+        if ledger.rejected and segment.writes_rows:
+            outputs.append(workspace.keep(rejects, "rejects"))
+    receipt = Receipt(
+        shard=shard.id,
+        split=shard.split,
+        locator=redact(shard.locator),
+        fingerprint=unit.key,
+        created=time.time(),
+        outputs=tuple(outputs),
+    )
+    if not segment.writes_rows:
+        return Built(receipt)
+    dropped = {reason: count for reason, count in ledger.dropped.items() if count}
+    rows = _account(job, segment, ledger, outputs)
+    return Built(replace(receipt, inputs=inputs, rows=rows, dropped=dropped, metadata=ledger.metadata))
+
+
+def _account(job: Job, segment: Segment, ledger: Ledger, outputs: list[OutputFile]) -> Rows:
+    # Beside a segment's rows lie its keys, which count those rows again.
+    rows = ledger.rows(sum(file.rows for file in outputs if file.kind == "data" or not segment.keys))
     if not rows.balanced:
         raise DataError(
             f"Its rows do not add up, which is a fault in the parser of {job.definition.name}: {rows}."
         )
-    return Receipt(
-        shard=shard.id,
-        split=shard.split,
-        locator=redact(shard.locator),
-        fingerprint=job.shard_fingerprint,
-        created=time.time(),
-        inputs=verified,
-        outputs=tuple(outputs),
-        rows=rows,
-        dropped={reason: count for reason, count in ledger.dropped.items() if count},
-        metadata=ledger.metadata,
-    )
+    return rows
 
 
-def _keep_rejects(job: Job, shard: Shard, file: Path) -> OutputFile:
-    output = keep_file(job.shard_shelf.files, "rejects", shard.id, file)
-    if job.shard_shelf == job.shelf:
-        return output
-    return msgspec.structs.replace(output, path=f"../{job.shard_shelf.config}/{output.path}")
-
-
-def _same_bytes(receipt: Receipt, inputs: tuple[InputFile, ...]) -> bool:
-    return [(file.role, file.sha256) for file in receipt.inputs] == [
-        (file.role, file.sha256) for file in inputs
-    ]
-
-
-def _renewed(receipt: Receipt, inputs: tuple[InputFile, ...]) -> Receipt:
+def _unchanged(previous: Receipt, inputs: Inputs) -> Built | None:
     """With today's validators, so that the next audit has nothing to doubt."""
-    return msgspec.structs.replace(receipt, inputs=inputs, created=time.time())
+    if [(file.role, file.sha256) for file in previous.inputs] != [(one.role, one.sha256) for one in inputs]:
+        return None
+    return Built(replace(previous, inputs=inputs, created=time.time()), reused=True)

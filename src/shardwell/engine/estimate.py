@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from shardwell.engine.audit import ask_upstream
-from shardwell.engine.build import Order
+from shardwell.engine.build import ShardUnit
+from shardwell.engine.holdings import in_order
+from shardwell.engine.job import Job
 from shardwell.engine.plan import Plan
 from shardwell.errors import DataError, MissingFile, StoreError, TransientError
 from shardwell.model.settings import is_local
@@ -52,23 +54,23 @@ def spread_over(items: Sequence[T], count: int) -> list[T]:
 def estimate(plan: Plan, *, ask: bool = True) -> Estimate:
     """Without `ask`, only pins and local files are looked at."""
     sample = spread_over(plan.to_build, SAMPLED_SHARDS)
-    orders = list(plan.orders(sample))
-    if len(sample) < len(plan.to_build) and all(map(_is_pinned, orders)):
-        everything = list(plan.orders())
-        orders = everything if all(map(_is_pinned, everything)) else orders
-    sizes = ask_upstream(plan.hosts, partial(_input_size, plan.hosts.access, ask), orders)
-    known = [(order, found) for order, found in zip(orders, sizes, strict=True) if found is not None]
+    units = list(plan.supply.units(sample))
+    if len(sample) < len(plan.to_build) and all(map(_is_pinned, units)):
+        everything = list(plan.supply.units(plan.to_build))
+        units = everything if all(map(_is_pinned, everything)) else units
+    sizes = ask_upstream(plan.hosts, partial(_input_size, plan.hosts.access, ask), units)
+    known = [(unit, found) for unit, found in zip(units, sizes, strict=True) if found is not None]
     ratio, free = _measured_ratio(plan), free_space(plan.job.shelf)
-    if orders and not known:
+    if units and not known:
         return Estimate(None, False, None, False, free)
 
     def scaled(total: float) -> int:
         return int(total * len(plan.to_build) // max(1, len(known)))
 
     # A shard that is only in doubt, as after a change of mirror, most likely stays as it is.
-    new = [(order, found) for order, found in known if order.previous is None]
-    stored = sum(found * (_guessed_ratio(order) if ratio is None else ratio) for order, found in new)
-    download = sum(found for order, found in known if order.base is None)
+    new = [(unit, found) for unit, found in known if unit.previous is None]
+    stored = sum(found * (_guessed_ratio(unit) if ratio is None else ratio) for unit, found in new)
+    download = sum(found for unit, found in known if unit.stored is None)
     return Estimate(
         scaled(download), len(known) == len(plan.to_build), scaled(stored), ratio is not None, free
     )
@@ -82,7 +84,7 @@ def refuse_what_cannot_fit(plan: Plan) -> None:
     found = estimate(plan, ask=len(plan.to_build) > SAMPLED_SHARDS)
     if found.store_bytes is None or found.free_bytes is None:
         return
-    doubt = 1 if found.measured else 0.01 if plan.job.curation.changes_rows else 0.5
+    doubt = 1 if found.measured else 0.01 if _loses_rows(plan.job) else 0.5
     if found.store_bytes * doubt > found.free_bytes:
         raise StoreError(
             f"This needs about {size(found.store_bytes)} in the store, and {plan.job.shelf.store} has "
@@ -97,15 +99,15 @@ def free_space(shelf: Shelf) -> int | None:
     return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
 
 
-def _is_pinned(order: Order) -> bool:
-    return order.base is not None or all(one.pin and one.pin.size is not None for one in order.wanted)
+def _is_pinned(unit: ShardUnit) -> bool:
+    return unit.stored is not None or all(one.pin and one.pin.size is not None for one in unit.requests or ())
 
 
-def _input_size(access: HostAccess, ask: bool, order: Order) -> int | None:
-    if order.base:
-        return sum(file.size for file in order.base.inputs)
+def _input_size(access: HostAccess, ask: bool, unit: ShardUnit) -> int | None:
+    if unit.stored:
+        return sum(file.size for file in (unit.stored.inputs if unit.requests else unit.stored.outputs))
     total = 0
-    for wanted in order.wanted:
+    for wanted in unit.requests or ():
         length = wanted.pin.size if wanted.pin else None
         if length is None and (ask or all(map(is_local, wanted.urls))):
             try:
@@ -120,10 +122,21 @@ def _input_size(access: HostAccess, ask: bool, order: Order) -> int | None:
 
 def _measured_ratio(plan: Plan) -> float | None:
     table = plan.held.known.slice(0, 10_000)
-    read = manifest.total(manifest.files(table, "inputs")["size"])
+    if plan.job.upstream_definition:
+        read = manifest.total(manifest.files(table, "inputs")["size"])
+    else:
+        read = manifest.total(
+            manifest.files(in_order(plan.supply.stored, table["shard"].to_pylist()))["size"]
+        )
     return manifest.total(manifest.files(table)["size"]) / read if read else None
 
 
-def _guessed_ratio(order: Order) -> float:
-    compressed = any((one.source.path or one.urls[0]).lower().endswith(_COMPRESSED) for one in order.wanted)
-    return 1.0 if compressed else _PLAIN_SHRINKS_TO
+def _guessed_ratio(unit: ShardUnit) -> float:
+    compressed = any(
+        (one.source.path or one.urls[0]).lower().endswith(_COMPRESSED) for one in unit.requests or ()
+    )
+    return 1.0 if compressed or unit.requests is None else _PLAIN_SHRINKS_TO
+
+
+def _loses_rows(job: Job) -> bool:
+    return bool(job.definition.recipe) or job.upstream.curation.changes_rows

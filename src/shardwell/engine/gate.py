@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwell.engine.holdings import ids, overlay
-from shardwell.engine.job import Job, digest
+from shardwell.engine.holdings import in_order, overlay
+from shardwell.engine.job import Job
 from shardwell.engine.plan import Plan
 from shardwell.errors import DataError, SyncFailed
-from shardwell.model.ledger import OWN_KEYS, UNDECLARED, WARNINGS, merge_metadata
+from shardwell.model.digests import digest
+from shardwell.model.ledger import NEWER, OWN_KEYS, TEXT_BYTES, UNDECLARED, WARNINGS, merge_metadata
 from shardwell.model.options import allowance
 from shardwell.model.receipt import Rows
 from shardwell.model.result import Changes, Failure, SyncResult
@@ -30,25 +32,69 @@ _SHOWN = 20
 @dataclass(frozen=True)
 class Draft:
     table: pa.Table
+    shards: int
     rows: Rows
     dropped: dict[str, int]
     metadata: dict[str, Any]
+    text_bytes: dict[str, int]
+    """After each step of a recipe, by its number."""
+    store_format: int
     changes: Changes
     differs: bool
     """From the newest revision, so that it is worth publishing."""
     warnings: tuple[str, ...]
 
+    def __str__(self) -> str:
+        verdict = f"Shards: {self.changes}." if self.differs else "The newest revision has just these."
+        return (
+            f"All {plural(self.rows.read, 'row')} are accounted for, and {self.rows.kept:,} kept. {verdict}"
+        )
+
 
 def failures_of(plan: Plan, errors: dict[str, str]) -> tuple[Failure, ...]:
-    published = plan.held.published
-    kept = pc.and_(
-        pc.is_in(published["shard"], ids(errors)), pc.equal(published["fingerprint"], plan.job.fingerprint)
-    )
-    stale = set(published["shard"].filter(kept).to_pylist())
+    stale = set(_fallback(plan, errors)["shard"].to_pylist())
     return tuple(Failure(s.id, errors[s.id], s.id in stale) for s in plan.to_build if s.id in errors)
 
 
-def check_failures(plan: Plan, failures: tuple[Failure, ...]) -> None:
+def _fallback(plan: Plan, failed: Collection[str]) -> pa.Table:
+    """The receipts that keep the published rows of these shards in the revision."""
+    held, pipeline = plan.held, plan.job.pipeline
+    if not (failed and held.latest and held.latest.fingerprint == pipeline.fingerprint):
+        return manifest.to_table([])
+    published = in_order(held.published, failed)
+    if pipeline.one_pass:
+        return published
+    return in_order(held.known, set(published["shard"].to_pylist()) - plan.damaged_shards)
+
+
+def shard_receipts(plan: Plan, known: pa.Table, failures: tuple[Failure, ...]) -> pa.Table:
+    """The selected and the published shards, in listing order. One that failed keeps what was published."""
+    _check_failures(plan, failures)
+    known = overlay(known, _fallback(plan, [failure.shard for failure in failures]))
+    before, listed = plan.held.published["shard"].to_pylist(), plan.supply.listed
+    wanted = {*plan.selected, *before} - {failure.shard for failure in failures if not failure.stale}
+    if plan.prunes:
+        wanted.difference_update(plan.unlisted)
+
+    # A shard that has left the listing stays behind the one that it followed.
+    followers: dict[str | None, list[str]] = {}
+    anchor = None
+    for shard in before:
+        if shard in listed:
+            anchor = shard
+        else:
+            followers.setdefault(anchor, []).append(shard)
+    order = list(followers.get(None, ()))
+    for shard in listed:
+        order.append(shard)
+        order.extend(followers.get(shard, ()))
+    table = in_order(known, [shard for shard in order if shard in wanted])
+    if not table.num_rows:
+        raise DataError("No shard could be built, so there is nothing to publish.")
+    return table
+
+
+def _check_failures(plan: Plan, failures: tuple[Failure, ...]) -> None:
     budget = plan.job.options.max_failed_shards or "0"
     allowed = allowance(budget, plan.size)
     if len(failures) > allowed:
@@ -58,43 +104,15 @@ def check_failures(plan: Plan, failures: tuple[Failure, ...]) -> None:
         )
 
 
-def shard_receipts(plan: Plan, built: pa.Table, failures: tuple[Failure, ...]) -> pa.Table:
-    """The selected and the published shards, in listing order. One that failed keeps what was published."""
-    published, known = plan.held.published, overlay(plan.held.known, built)
-    stale = ids([failure.shard for failure in failures if failure.stale])
-    if len(stale):
-        known = overlay(known, published.filter(pc.is_in(published["shard"], stale)))
-    before = [] if plan.job.dataset.stages else published["shard"].to_pylist()
-    wanted = {*plan.selected, *before} - {failure.shard for failure in failures if not failure.stale}
-    if plan.job.options.prune:
-        wanted.difference_update(plan.unlisted)
-
-    # A shard that has left the listing stays behind the one that it followed.
-    followers: dict[str | None, list[str]] = {}
-    anchor = None
-    for shard in before:
-        if shard in plan.listed:
-            anchor = shard
-        else:
-            followers.setdefault(anchor, []).append(shard)
-    order = list(followers.get(None, ()))
-    for shard in plan.listed:
-        order.append(shard)
-        order.extend(followers.get(shard, ()))
-    positions = pc.index_in(ids([shard for shard in order if shard in wanted]), known["shard"]).drop_null()
-    if not len(positions):
-        raise DataError("No shard could be built, so there is nothing to publish.")
-    return manifest.take(known, positions)
-
-
-def pass_gate(plan: Plan, table: pa.Table) -> Draft:
+def pass_gate(plan: Plan, table: pa.Table, shards: int, decided: dict[str, Any]) -> Draft:
+    """`decided` is the metadata that comes from no receipt."""
     job, published, latest = plan.job, plan.held.published, plan.held.latest
     _check_accounts(table)
     changes = Changes(*map(len, manifest.difference(published, table)))
     differs = (
         latest is None
         or changes != Changes()
-        or latest.about != digest(job.dataset.about)
+        or (latest.about, latest.fingerprint) != (digest(job.pipeline.about), job.pipeline.fingerprint)
         or not published["shard"].equals(table["shard"])
         or _leaves_damage(plan, table)
     )
@@ -103,9 +121,22 @@ def pass_gate(plan: Plan, table: pa.Table) -> Draft:
         _check_rejects(plan, table, rows)
     parts = manifest.json_values(table, "metadata")
     own = merge_metadata([{key: part.pop(key) for key in OWN_KEYS if key in part} for part in parts])
-    metadata = (job.dataset.merge_metadata or merge_metadata)(list(filter(None, parts)))
-    warnings = _warnings(own) if differs else ()
-    return Draft(table, rows, total_dropped(job, table), metadata, changes, differs, warnings)
+    dataset = job.upstream.dataset if job.upstream_definition else None
+    metadata = ((dataset and dataset.merge_metadata) or merge_metadata)(list(filter(None, parts)))
+    if job.definition.recipe:  # A dataset's own way to merge knows nothing of what the steps counted.
+        metadata = merge_metadata(parts) | metadata
+    return Draft(
+        table=table,
+        shards=shards,
+        rows=rows,
+        dropped=total_dropped(job, table),
+        metadata=metadata | dict(dataset.metadata if dataset else {}) | decided,
+        text_bytes=own.get(TEXT_BYTES, {}),
+        store_format=2 if own.get(NEWER) else 1,
+        changes=changes,
+        differs=differs,
+        warnings=_warnings(own) if differs else (),
+    )
 
 
 def _warnings(own: dict[str, Any]) -> tuple[str, ...]:
@@ -123,7 +154,7 @@ def _warnings(own: dict[str, Any]) -> tuple[str, ...]:
 
 def total_dropped(job: Job, table: pa.Table) -> dict[str, int]:
     """In the order in which the rules apply, with those that dropped nothing."""
-    dropped = Counter(dict.fromkeys(job.curation.rules, 0))
+    dropped = Counter(dict.fromkeys(job.pipeline.rules, 0))
     for counts in manifest.json_values(table, "dropped"):
         dropped.update(counts)
     return dict(dropped)
@@ -134,7 +165,8 @@ def check_drift(plan: Plan, draft: Draft, dataset_info: bytes) -> tuple[str, ...
     from shardwell.info.drift import emptied_columns
 
     latest, shelf = plan.held.latest, plan.job.shelf
-    if latest is None:
+    is_edited = plan.job.definition.recipe and latest and latest.fingerprint != plan.job.pipeline.fingerprint
+    if latest is None or is_edited:
         return ()
     findings = []
     lost = latest.rows.kept - draft.rows.kept

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -10,8 +10,12 @@ import pyarrow.compute as pc
 
 from shardwell.model.commit import Commit
 from shardwell.model.receipt import Receipt
-from shardwell.store import manifest, receipts
+from shardwell.store import manifest
+from shardwell.store.receipts import ReceiptFolder
 from shardwell.store.shelf import Shelf
+
+Keys = str | Mapping[str, str]
+"""What receipts must carry to stand: all the same, or each its own, by name."""
 
 
 @dataclass(frozen=True)
@@ -19,25 +23,38 @@ class StoredReceipts:
     latest: Commit | None
     published: pa.Table
     """The newest revision's manifest."""
-    pending: tuple[str, ...]
-    """The shards that have a receipt outside any manifest."""
+    pending: pa.Table
+    """The receipts with the right key that no manifest holds."""
     known: pa.Table
-    """Each shard's newest receipt with the right fingerprint, published or not."""
+    """Each name's receipt with the right key: the pending one, or else the published one."""
 
 
-def load_receipts(shelf: Shelf, fingerprint: str) -> StoredReceipts:
+def load_receipts(shelf: Shelf, folder: ReceiptFolder, keys: Keys) -> StoredReceipts:
     # In this order, a receipt that another run publishes meanwhile is in at least one of the two.
-    pending = receipts.load_all(shelf)
+    pending = with_keys(manifest.to_table(folder.load()), keys)
     latest, published = newest_manifest(shelf)
-    current = published
-    if not pc.all(pc.equal(published["fingerprint"], fingerprint), min_count=0).as_py():
-        current = published.filter(pc.equal(published["fingerprint"], fingerprint))
-    fresh = manifest.to_table([receipt for receipt in pending if receipt.fingerprint == fingerprint])
-    before = current["created"].take(pc.index_in(fresh["shard"], current["shard"]))
-    fresh = fresh.filter(pc.fill_null(pc.greater(fresh["created"], before), True))
-    return StoredReceipts(
-        latest, published, tuple(receipt.shard for receipt in pending), overlay(current, fresh)
+    return StoredReceipts(latest, published, pending, overlay(with_keys(published, keys), pending))
+
+
+def with_keys(table: pa.Table, keys: Keys) -> pa.Table:
+    wanted = (
+        keys if isinstance(keys, str) else ids([keys.get(name, "") for name in table["shard"].to_pylist()])
     )
+    right = pc.equal(table["fingerprint"], wanted)
+    return table if pc.all(right, min_count=0).as_py() else table.filter(right)
+
+
+def naming(table: pa.Table, paths: Collection[str]) -> set[str]:
+    """The receipts that have one of these files."""
+    if not paths:
+        return set()
+    outputs = manifest.files(table)
+    return set(outputs["shard"].filter(pc.is_in(outputs["path"], ids(paths))).to_pylist())
+
+
+def in_order(table: pa.Table, names: Collection[str]) -> pa.Table:
+    """Those of the names that the table has."""
+    return manifest.take(table, pc.index_in(ids(names), table["shard"]).drop_null())
 
 
 def newest_manifest(shelf: Shelf) -> tuple[Commit | None, pa.Table]:

@@ -1,21 +1,27 @@
-"""A sync's order: small, picklable, and all that a worker needs besides its shard."""
+"""A sync's order: picklable, and all that a worker needs besides its unit."""
 
 from __future__ import annotations
 
-import hashlib
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-import msgspec
-import pyarrow as pa
-
-from shardwell.curate.curation import Curation, compile_curation
-from shardwell.datasets.resolve import dataset_of
+from shardwell.engine.pipeline import Compiled, Pipeline, compiled
 from shardwell.model.commit import Definition, Selection
-from shardwell.model.dataset import Dataset
 from shardwell.model.options import SyncOptions
+from shardwell.reading.revision import Revision
+from shardwell.recipes.check import Findings
+from shardwell.recipes.segments import Segment
+from shardwell.store.receipts import ReceiptFolder
 from shardwell.store.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class Materials:
+    """What a recipe is made from. It stays in the flow."""
+
+    source: Revision | Job | None
+    """The stored rows, or the sync that will store them. None with `keep_source = false`."""
+    findings: Findings
 
 
 @dataclass(frozen=True)
@@ -24,68 +30,38 @@ class Job:
     definition: Definition
     options: SyncOptions
     """With defaults filled in and paths made absolute."""
+    pipeline: Pipeline
     selections: tuple[Selection, ...] = (Selection(),)
     is_refresh: bool = False
     """A refresh also checks the stored files, and leaves the recorded options as they are."""
+    materials: Materials | None = None
     trial: Shelf | None = None
-    """Where shards go that are built only to try a recipe."""
+    """Where all goes that is built only to try the job."""
 
     @property
-    def dataset(self) -> Dataset:
-        return self._compiled.dataset
+    def upstream_definition(self) -> Definition | None:
+        """Of the dataset whose shards it downloads. None for a recipe that reads a stored revision."""
+        return self.definition.recipe.upstream if self.definition.recipe else self.definition
 
     @property
-    def curation(self) -> Curation:
-        return self._compiled.curation
+    def upstream(self) -> Compiled:
+        """Only for a job that downloads."""
+        return compiled(self.upstream_definition or self.definition)
 
     @property
-    def fingerprint(self) -> str:
-        """Of all that decides a revision's rows. Never of the mirror or of Shardwell's version."""
-        return self._compiled.fingerprint
+    def home(self) -> Shelf:
+        """Where it writes."""
+        return self.trial or self.shelf
 
-    @property
-    def base_fingerprint(self) -> str:
-        """The same without the curation: what the base config's receipts carry."""
-        return self._compiled.base_fingerprint
+    @cached_property
+    def for_workers(self) -> Job:
+        return replace(self, materials=None)
 
-    @property
-    def shard_fingerprint(self) -> str:
-        """What a shard's receipt carries. Where steps follow, no setting affects the shard itself."""
-        return digest([self.dataset.name, self.dataset.parser]) if self.dataset.stages else self.fingerprint
+    def is_last(self, segment: Segment) -> bool:
+        """Whether this pass writes the revision's own files."""
+        return segment.keys is None and (self.pipeline.one_pass or len(self.pipeline.segments) > 1)
 
-    @property
-    def shard_shelf(self) -> Shelf:
-        """Where the shards' files and receipts are kept."""
-        return self.trial or (self.shelf.work if self.dataset.stages else self.shelf)
-
-    @property
-    def _compiled(self) -> _Compiled:
-        return _compile(msgspec.json.encode(self.definition))
-
-
-class _Compiled(NamedTuple):
-    dataset: Dataset
-    curation: Curation
-    fingerprint: str
-    base_fingerprint: str
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
-
-
-@lru_cache(maxsize=64)
-def _compile(encoded: bytes) -> _Compiled:
-    recipe = msgspec.json.decode(encoded, type=Definition)
-    dataset = dataset_of(recipe)
-    curation = compile_curation(dataset, recipe)
-    facts = [dataset.parser, dataset.file_format, dict(dataset.settings), dict(dataset.parsing)]
-    base = digest([dataset.name, [_describe(column) for column in dataset.schema], *facts])
-    return _Compiled(
-        dataset, curation, digest([base, curation.identity]) if curation.changes_rows else base, base
-    )
-
-
-def _describe(column: pa.Field) -> list[object]:
-    notes = {key.decode(): value.decode() for key, value in (column.metadata or {}).items()}
-    return [column.name, str(column.type), column.nullable, notes]
+    def receipts_of(self, segment: Segment) -> ReceiptFolder:
+        if segment.keys:
+            return ReceiptFolder(self.home.work, f"receipts/{segment.identity}")
+        return ReceiptFolder(self.home if self.is_last(segment) else self.home.work)

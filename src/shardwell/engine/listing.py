@@ -33,7 +33,7 @@ def hosts_of(job: Job, site: Site) -> UpstreamHosts:
 
 def list_shards(job: Job, hosts: UpstreamHosts) -> dict[str, Shard]:
     """By id, in listing order. An entry given twice counts once."""
-    listed = {shard.id: shard for shard in job.dataset.list_shards(hosts)}
+    listed = {shard.id: shard for shard in job.upstream.dataset.list_shards(hosts)}
     if not listed:
         raise DataError(f"Upstream lists no shards for {job.shelf}.")
     return listed

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from dataclasses import replace
 
 from shardwell.engine.job import Job
 from shardwell.errors import DataError, HostDown, ShardwellError, TransientError, UsageError
-from shardwell.model.commit import Tracking
+from shardwell.model.commit import Definition, Tracking
 from shardwell.model.secrets import recordable, redact
 from shardwell.model.settings import absolute
 from shardwell.store.shelf import Shelf
@@ -24,7 +23,11 @@ def mirror_for(job: Job) -> str | None:
         if job.options.mirror:
             raise UsageError("--mirror and --no-mirror contradict each other. Give one.")
         return None
-    given = job.options.mirror or os.environ.get(job.dataset.mirror_variable) or os.environ.get(_VARIABLE)
+    given = (
+        job.options.mirror
+        or os.environ.get(job.upstream.dataset.mirror_variable)
+        or os.environ.get(_VARIABLE)
+    )
     if given:
         return absolute(given)
     # A derived config reads what its base reads, so that the base's shards serve it.
@@ -51,17 +54,17 @@ def has_own_mirror(job: Job) -> bool:
 
 def secrets_of(job: Job) -> Secrets:
     """A mirror stands in for all of a declaration's URLs, whose secrets are then not needed."""
-    return secrets_in(job.options.mirror or job.definition.declaration, job.options.checksums)
+    return secrets_in(job.options.mirror or _declaration(job.definition), job.options.checksums)
 
 
 def format_for(tracking: Tracking) -> int:
     """The first release would send a secret's name in the place of its value."""
-    return 2 if named_urls(tracking.mirror, tracking.definition.declaration) else 1
+    return 2 if named_urls(tracking.mirror, _declaration(tracking.definition)) else 1
 
 
 def secret_warnings(job: Job) -> tuple[str, ...]:
     """Said now, since the refresh that it breaks runs when nobody is looking."""
-    text = job.options.mirror or job.definition.declaration or ""
+    text = job.options.mirror or _declaration(job.definition) or ""
     is_offered = text == absolute(os.environ.get(_VARIABLE) or "/")
     if job.is_refresh or job.options.no_refresh or is_offered or recordable(text) == text:
         return ()
@@ -82,8 +85,13 @@ def way_back(job: Job, error: ShardwellError) -> str:
     return f" {job.shelf} reads the mirror {last.mirror}. A sync with --no-mirror goes back to upstream."
 
 
+def _declaration(definition: Definition) -> str | None:
+    return ((definition.recipe and definition.recipe.upstream) or definition).declaration
+
+
 def _base(job: Job) -> Shelf:
-    return replace(job.shelf, config=job.definition.base)
+    own = job.upstream_definition or job.definition
+    return Shelf(job.shelf.store, own.name, own.base)
 
 
 def _tracking(shelf: Shelf) -> Tracking | None:

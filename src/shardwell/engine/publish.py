@@ -6,17 +6,21 @@ import hashlib
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from shardwell.engine.gate import Draft, check_drift
-from shardwell.engine.job import digest
-from shardwell.engine.mirrors import format_for
+from shardwell.engine.job import Job
+from shardwell.engine.mirrors import format_for, has_own_mirror
 from shardwell.engine.plan import Plan
-from shardwell.engine.request import tracking_of
 from shardwell.errors import ShardwellError
 from shardwell.info.documents import describe
-from shardwell.model.commit import Commit, DataFile, Tracking
+from shardwell.model.commit import Commit, DataFile, Definition, Lineage, Selection, Tracking
+from shardwell.model.digests import digest
 from shardwell.model.result import Failure
-from shardwell.store import manifest, receipts
+from shardwell.model.secrets import recordable
+from shardwell.reading.revision import Revision
+from shardwell.store import manifest
+from shardwell.store.receipts import ReceiptFolder
 from shardwell.store.revisions import commit_revision, new_directory, now
 
 _MOST_FAILURES = 10_000
@@ -26,20 +30,20 @@ def publish(
     plan: Plan, draft: Draft, failures: tuple[Failure, ...], statistics: bytes | None
 ) -> tuple[Commit | None, tuple[str, ...]]:
     """The new commit, or None when another run published first; and any drift that was accepted."""
-    job, table = plan.job, draft.table
+    job, pipeline, table = plan.job, plan.job.pipeline, draft.table
     number = plan.held.latest.number + 1 if plan.held.latest else 1
     outputs = manifest.outputs(table, "data", "asset")
     files = list(map(DataFile, *(outputs[name].to_pylist() for name in DataFile.__struct_fields__)))
     tracking = record(plan, number)
     commit = Commit(
-        format=max(job.dataset.store_format, format_for(tracking)),
+        format=max(pipeline.store_format, format_for(tracking), draft.store_format),
         number=number,
         directory=new_directory(number),
         created=now(),
-        fingerprint=job.fingerprint,
-        about=digest(job.dataset.about),
-        file_format=job.dataset.file_format,
-        shards=len(plan.selected) if job.dataset.stages else table.num_rows,
+        fingerprint=pipeline.fingerprint,
+        about=digest(pipeline.about),
+        file_format=pipeline.file_format,
+        shards=draft.shards,
         size=sum(file.size for file in files if file.kind == "data"),
         rows=draft.rows,
         dropped=draft.dropped,
@@ -47,38 +51,82 @@ def publish(
         failures=failures[:_MOST_FAILURES],
         metadata=draft.metadata,
         tracking=tracking,
+        lineage=_lineage(job, draft),
     )
     documents = describe(
-        dataset=job.dataset,
+        name=job.definition.name if job.definition.recipe else job.upstream.dataset.name,
+        about=pipeline.about,
         config=job.shelf.config,
-        schema=job.curation.schema,
+        schema=pipeline.schema,
         commit=commit,
         files=files,
         download_size=manifest.total(manifest.files(table, "inputs")["size"]),
         statistics=statistics,
     )
     drift = check_drift(plan, draft, documents["dataset_info.json"])
+    for name, content in job.materials.findings.documents.items() if job.materials else ():
+        documents[name] = content if isinstance(content, bytes) else content.read_bytes()
     documents |= dict.fromkeys(manifest.COPIES, manifest.encode(table))
     documents["files.json"] = msgspec.json.encode(files)
-    documents["schema.arrow"] = job.curation.schema.serialize().to_pybytes()
+    documents["schema.arrow"] = pipeline.schema.serialize().to_pybytes()
     if statistics is not None:
         documents["statistics.bin"] = statistics
     published = commit_revision(job.shelf, commit, documents)
     if published:
-        absorbed = {*plan.held.pending, *(shard.id for shard in plan.to_build)}
-        shards = table["shard"].to_pylist()
         # The revision stands whatever happens now, and `gc` removes any receipt that is left.
         with suppress(ShardwellError):
-            receipts.discard(job.shelf, shards if job.dataset.stages else absorbed.intersection(shards))
+            ReceiptFolder(job.shelf).discard(table["shard"].to_pylist())
     return published, drift
 
 
 def record(plan: Plan, revision: int) -> Tracking:
-    """How to refresh this config. The pins are copied in, so that a refresh needs no file of the user's."""
-    job, latest, path = plan.job, plan.held.latest, None
-    if plan.hosts.pins.entries and not job.is_refresh:
-        text = plan.hosts.pins.as_text().encode()
-        path = f"checksums/{hashlib.sha256(text).hexdigest()[:16]}.tsv"
-        if job.shelf.files.size(path) != len(text):
-            job.shelf.files.write(path, text)
-    return tracking_of(job, job.shelf.tracking(latest) if latest else None, path, revision)
+    """How to refresh this config. Selections only add up."""
+    job, options, latest = plan.job, plan.job.options, plan.held.latest
+    before, definition = latest and job.shelf.tracking(latest), _without_secrets(job.definition)
+    if job.is_refresh and before:
+        return replace(before, definition=definition)
+    selections = tuple(dict.fromkeys([*(before.selections if before else ()), *job.selections]))
+    return Tracking(
+        definition=definition,
+        mirror=options.mirror and recordable(options.mirror),
+        own_mirror=has_own_mirror(job),
+        selections=(Selection(),) if Selection() in selections else selections,
+        checksums=_copied_pins(plan),
+        max_failed_shards=options.max_failed_shards or "0",
+        max_rejected_rows=options.max_rejected_rows,
+        max_connections=options.max_connections,
+        audit=options.audit,
+        keep_downloads=options.keep_downloads,
+        refresh=not options.no_refresh,
+        synced_revision=revision,
+    )
+
+
+def _copied_pins(plan: Plan) -> str | None:
+    """So that a refresh needs no file of the user's."""
+    if not plan.hosts.pins.entries:
+        return None
+    text = plan.hosts.pins.as_text().encode()
+    path = f"checksums/{hashlib.sha256(text).hexdigest()[:16]}.tsv"
+    if plan.job.shelf.files.size(path) != len(text):
+        plan.job.shelf.files.write(path, text)
+    return path
+
+
+def _without_secrets(definition: Definition) -> Definition:
+    if (recipe := definition.recipe) and recipe.upstream:
+        return replace(definition, recipe=replace(recipe, upstream=_without_secrets(recipe.upstream)))
+    return replace(definition, declaration=definition.declaration and recordable(definition.declaration))
+
+
+def _lineage(job: Job, draft: Draft) -> Lineage | None:
+    if not (job.definition.recipe and job.materials):
+        return None
+    source, sizes = job.materials.source, draft.text_bytes
+    return Lineage(
+        source=source.ref if isinstance(source, Revision) else job.definition.recipe.source,
+        against=tuple(dict.fromkeys(one.ref for one in job.materials.findings.against.values())),
+        text=job.pipeline.segments[0].text,
+        text_bytes=sizes.get("0"),
+        steps=tuple(replace(one.record, text_bytes=sizes.get(str(one.number))) for one in job.pipeline.steps),
+    )

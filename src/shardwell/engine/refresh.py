@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from shardwell.engine.request import refresh_job
+from msgspec.structs import replace
+
+from shardwell.engine.lineage import sources_first
+from shardwell.engine.request import SourceGone, refresh_job
 from shardwell.engine.sync import Overtaken, run_sync
-from shardwell.errors import Cancelled, ShardwellError, SyncFailed
+from shardwell.errors import Cancelled, ShardwellError, SyncFailed, UsageError
 from shardwell.model.options import SyncOptions
 from shardwell.model.result import Refreshed, SyncResult
 from shardwell.model.secrets import redact
 from shardwell.model.settings import store_location
 from shardwell.model.work import Runner
 from shardwell.reading.refs import find_shelf, split_name
+from shardwell.recipes.file import file_fault
 from shardwell.store import lease
 from shardwell.store.shelf import Shelf, configs_of, published
 
 
 def due_for_refresh(datasets: Sequence[str], store: str | None) -> list[Shelf]:
-    """The named configs, or all that were not synced with --no-refresh. Bases come before what they feed."""
+    """The named configs with their sources, or all, but for those synced with --no-refresh. Sources first."""
     location = store_location(store)
-    if datasets:
-        shelves = [shelf for text in datasets for shelf in _named(text, location)]
-    else:
-        shelves = [shelf for shelf in published(location) if _traits(shelf)[0]]
-    return sorted(dict.fromkeys(shelves), key=lambda shelf: _traits(shelf)[1])
+    named = [shelf for text in datasets for shelf in _named(text, location)]
+    return [one for one in sources_first(named or published(location)) if one in named or _is_tracked(one)]
 
 
 def refresh_all(shelves: Sequence[Shelf], options: SyncOptions, runner: Runner) -> Iterator[Refreshed]:
@@ -35,10 +37,10 @@ def refresh_all(shelves: Sequence[Shelf], options: SyncOptions, runner: Runner) 
         except Cancelled:
             raise
         except SyncFailed as failed:
-            yield Refreshed(str(shelf), "failed", failed.result)
+            yield _failed(shelf, failed.result)
         except Exception as error:  # A plugin's code may raise anything.
             cause = str(error) if isinstance(error, ShardwellError) else f"{type(error).__name__}: {error}"
-            yield Refreshed(str(shelf), "failed", SyncResult(error=redact(cause)))
+            yield _failed(shelf, SyncResult(error=redact(cause)))
 
 
 def _refresh(shelf: Shelf, options: SyncOptions, runner: Runner) -> Refreshed:
@@ -52,8 +54,15 @@ def _refresh(shelf: Shelf, options: SyncOptions, runner: Runner) -> Refreshed:
         )
     if lease.is_leased(shelf):
         return Refreshed(str(shelf), "skipped", current, "another run is syncing it.")
+    tracking = shelf.tracking(latest)
     try:
-        result = run_sync(refresh_job(shelf, shelf.tracking(latest), options), runner)
+        result = run_sync(refresh_job(shelf, tracking, options), runner)
+    except SourceGone as gone:
+        recipe = tracking.definition.recipe
+        for path, sha256 in recipe.files.items() if recipe else ():
+            if fault := file_fault(path, sha256):
+                raise UsageError(f"{path} {fault}, and that cannot be applied: {gone}") from None
+        return Refreshed(str(shelf), "skipped", current, str(gone))
     except Overtaken:
         return _refresh(shelf, options, runner)
     return Refreshed(
@@ -68,11 +77,18 @@ def _named(text: str, store: str) -> list[Shelf]:
     return every or [find_shelf(text, store)]
 
 
-def _traits(shelf: Shelf) -> tuple[bool, bool]:
-    """Whether it wants refreshing, and whether it is derived. One that cannot be read fails in its turn."""
+def _is_tracked(shelf: Shelf) -> bool:
+    """One that cannot be read fails in its turn."""
     try:
         latest = shelf.latest()
     except ShardwellError:
-        return True, False
-    tracking = shelf.tracking(latest) if latest else None
-    return (tracking.refresh, tracking.definition.base != shelf.config) if tracking else (False, False)
+        return True
+    return latest is not None and shelf.tracking(latest).refresh
+
+
+def _failed(shelf: Shelf, result: SyncResult) -> Refreshed:
+    """Noted, so that `status` shows it also when no sync could start."""
+    with suppress(ShardwellError):
+        if shelf.numbers():
+            shelf.save_state(replace(shelf.state(), last_error=result.error))
+    return Refreshed(str(shelf), "failed", result)

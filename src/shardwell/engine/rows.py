@@ -1,104 +1,55 @@
-"""One shard's rows on their way through the recipe and the statistics into Parquet."""
+"""Where a pass gets one shard's rows from: its dataset's parser, or the store."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from itertools import chain
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwell.engine.job import Job
+from shardwell.engine.pipeline import Compiled
 from shardwell.errors import DataError
-from shardwell.formats.parquet_writer import ParquetParts
-from shardwell.info.statistics import Collector
-from shardwell.model.dataset import Shard, SplitBatch
+from shardwell.model.dataset import SplitBatch
 from shardwell.model.ledger import Ledger
-from shardwell.model.receipt import OutputFile, Receipt
-from shardwell.model.work import Site
+from shardwell.model.receipt import Receipt
+from shardwell.model.stage import Workspace
+from shardwell.model.step import ORIGIN
 from shardwell.store.files import Files
-from shardwell.store.outputs import keep_sketches, place
-from shardwell.transfer.checks import hash_file
-
-Keep = Callable[[], list[OutputFile]]
-"""Moves finished files into the store. It is called only once the inputs are verified."""
 
 
-class BaseUnusable(Exception):
-    """A file of the base is missing or damaged, so the shard must come from upstream."""
+def curated(
+    upstream: Compiled, batches: Iterable[pa.RecordBatch | SplitBatch], split: str, ledger: Ledger
+) -> Iterator[SplitBatch]:
+    """The dataset's rows as its config has them. `split` is the shard's own."""
+    schema, usable = upstream.dataset.schema, 0
+    for item in batches:
+        one = item if isinstance(item, SplitBatch) else SplitBatch(split, item)
+        usable += one.batch.num_rows
+        yield SplitBatch(one.split, upstream.curation.apply(_conformed(one.batch, schema), ledger))
+    if not usable:
+        refuse_unusable(ledger)
 
 
-def write_rows(
-    job: Job,
-    shard: Shard,
-    batches: Iterable[pa.RecordBatch | SplitBatch],
-    ledger: Ledger,
-    scratch: Path,
-    site: Site,
-) -> Keep:
-    declared, curation = job.dataset.schema, job.curation
-    statistics = Collector(curation.schema)
-    writers: dict[str, ParquetParts] = {}
-
-    def writer(split: str) -> ParquetParts:
-        if split not in writers:
-            # Most shards have one split, and a folder costs a tiny shard more than its file does.
-            folder = scratch / f"split-{len(writers)}" if writers else scratch
-            writers[split] = ParquetParts(folder, curation.schema)
-        return writers[split]
-
-    try:
-        for item in batches:
-            site.check()
-            split, batch = item if isinstance(item, SplitBatch) else (shard.split, item)
-            batch = curation.apply(_conformed(batch, declared), ledger)
-            statistics.add(split, batch)
-            writer(split).write(batch)
-        if not writers:
-            writer(shard.split)
-        parts = [(split, part) for split, open_writer in writers.items() for part in open_writer.close()]
-    except BaseException:
-        for open_writer in writers.values():
-            open_writer.abort()
-        raise
-
-    def keep() -> list[OutputFile]:
-        files, outputs = job.shard_shelf.files, []
-        for number, (split, part) in enumerate(parts):
-            path = place("data", shard.id, part.sha256, number)
-            files.put(part.path, path)
-            outputs.append(OutputFile(path, part.size, part.sha256, "data", split, part.rows))
-        return [*outputs, keep_sketches(files, shard.id, statistics.serialize())]
-
-    return keep
+def refuse_unusable(ledger: Ledger) -> None:
+    if ledger.read and ledger.rejected == ledger.read:
+        raise DataError(f"None of its {ledger.read:,} rows can be used. The first: {ledger.first_reject}")
 
 
-def rows_of_base(job: Job, base: Receipt, ledger: Ledger, scratch: Path, site: Site) -> Iterator[SplitBatch]:
-    """The shard's unfiltered rows from the store, with the account of how they got there."""
-    files = replace(job.shelf, config=job.definition.base).files
-    rejects = [_verified(files, file, scratch, site) for file in base.outputs if file.kind == "rejects"]
-    ledger.inherit(base, chain.from_iterable(Files(str(file.parent)).chunks(file.name) for file in rejects))
-    for file in base.outputs:
-        if file.kind == "data":
-            with pq.ParquetFile(_verified(files, file, scratch, site), pre_buffer=False) as parquet:
-                yield SplitBatch(file.split, pa.RecordBatch.from_pylist([], job.dataset.schema))
-                for group in range(parquet.num_row_groups):
-                    for batch in parquet.read_row_group(group, use_threads=False).to_batches():
-                        yield SplitBatch(file.split, batch)
-
-
-def _verified(files: Files, file: OutputFile, scratch: Path, site: Site) -> Path:
-    path = Path(files.url(file.path)) if files.is_local else scratch / f"base.{file.kind}"
-    try:
-        if not files.is_local:
-            files.get(file.path, path)
-        if hash_file(path, site).hexdigest() == file.sha256:
-            return path
-    except FileNotFoundError:
-        pass
-    raise BaseUnusable
+def stored_rows(
+    receipt: Receipt, schema: pa.Schema, ledger: Ledger, workspace: Workspace
+) -> Iterator[SplitBatch]:
+    """The rows that a receipt names, with the account of how they got there. They may lack `_origin`."""
+    rejects = [workspace.fetch(file) for file in receipt.outputs if file.kind == "rejects"]
+    ledger.inherit(receipt, (part for file in rejects for part in Files(str(file.parent)).chunks(file.name)))
+    for file in (file for file in receipt.outputs if file.kind == "data"):
+        with pq.ParquetFile(workspace.fetch(file), pre_buffer=False) as parquet:
+            has_origin = ORIGIN in parquet.schema_arrow.names
+            held = pa.schema(one for one in schema if has_origin or one.name != ORIGIN)
+            yield SplitBatch(file.split, pa.RecordBatch.from_pylist([], held))
+            for group in range(parquet.num_row_groups):
+                for batch in parquet.read_row_group(group, use_threads=False).to_batches():
+                    yield SplitBatch(file.split, _conformed(batch, held))
+        workspace.release(file)
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -6,15 +6,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from shardwell.model.settings import absolute
 from shardwell.store.files import FORBIDDEN, FULL, Files, storage_error
 from shardwell.store.shelf import Shelf
 from shardwell.transfer.claim import claim_new, sweep
-
-if TYPE_CHECKING:
-    from shardwell.engine.job import Job
 
 FOLDER = "scratch"
 
@@ -58,13 +54,13 @@ def free_scratch(shelf: Shelf, *, dry_run: bool = False) -> int:
 
 
 @contextmanager
-def scratch_folder(job: Job) -> Iterator[Path]:
+def scratch_folder(shelf: Shelf) -> Iterator[Path]:
     """An empty folder that is removed afterwards."""
-    root = scratch_root(job.shelf)
-    with disk_errors(job.shelf):
+    root = scratch_root(shelf)
+    with disk_errors(shelf):
         if root not in _swept:
             _swept.add(root)
-            sweep_scratch(job.shelf)
+            sweep_scratch(shelf)
         held = claim_new(root / "building")
         try:
             yield held.folder

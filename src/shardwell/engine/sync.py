@@ -1,49 +1,56 @@
-"""A sync from start to end: plan, build, gate, publish. The runner decides where each call runs."""
+"""A sync from start to end: plan, stages, gate, publish. The runner decides where each call runs."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-import pyarrow as pa
 from msgspec.structs import replace
 
 from shardwell.engine import gate
+from shardwell.engine.course import Course
 from shardwell.engine.estimate import refuse_what_cannot_fit
-from shardwell.engine.fanout import Tally, build_all
-from shardwell.engine.holdings import receipts_of
+from shardwell.engine.holdings import naming, receipts_of
 from shardwell.engine.job import Job
 from shardwell.engine.mirrors import secret_warnings, way_back
 from shardwell.engine.plan import Plan, make_plan
 from shardwell.engine.publish import publish, record
+from shardwell.engine.recipe import on_synced_source, send_files
 from shardwell.engine.scratch import sweep_scratch
 from shardwell.engine.sketches import SketchLost, merged_statistics
+from shardwell.engine.stage import Tally, run_stage
 from shardwell.errors import Cancelled, ShardwellError, StoreError, SyncFailed, UsageError
 from shardwell.model.commit import Commit
 from shardwell.model.result import Changes, Failure, ShardCounts, SyncResult
 from shardwell.model.secrets import redact
 from shardwell.model.stage import IntermediateLost
+from shardwell.model.text import plural
 from shardwell.model.work import Call, Runner, Site
-from shardwell.store import lease, manifest
+from shardwell.store import lease
 from shardwell.store.revisions import mend_commits, now
+from shardwell.store.shelf import Shelf
 
 _MOST_PLANS = 20
+
+OnSource = Callable[[Shelf, SyncResult], None]
 
 
 class Overtaken(UsageError):
     """The config was rolled back or removed while its refresh ran."""
 
 
-def run_sync(job: Job, runner: Runner) -> SyncResult:
+def run_sync(job: Job, runner: Runner, on_source: OnSource = lambda shelf, result: None) -> SyncResult:
     """Raises `SyncFailed`, with the result so far, unless the store ends up current."""
-    runner.progress.dataset = str(job.shelf)
     tally, plan = Tally(), None
+    job = _after_its_source(job, runner, tally, on_source)
+    runner.progress.dataset = str(job.shelf)
     try:
         for _ in range(_MOST_PLANS):
             tally.errors.clear()
             with lease.writing(job.shelf) as held_lease, suppress(SketchLost, IntermediateLost):
-                plan = runner.here(Call("plan", "plan", partial(_plan, job)))
+                plan = runner.here(Call("plan", "plan", partial(_plan, job), str))
                 latest = plan.held.latest
                 if job.is_refresh and (latest is None or job.shelf.on_hold(latest)):
                     raise Overtaken(f"{job.shelf} was rolled back or removed meanwhile.")
@@ -56,11 +63,27 @@ def run_sync(job: Job, runner: Runner) -> SyncResult:
         raise _failed(job, plan, tally, error) from None
 
 
+def _after_its_source(job: Job, runner: Runner, tally: Tally, on_source: OnSource) -> Job:
+    source = job.materials and job.materials.source
+    if not isinstance(source, Job):
+        return job
+    try:
+        result = run_sync(source, runner, on_source)
+    except SyncFailed as failed:
+        on_source(source.shelf, failed.result)
+        message = f"Its source {source.shelf} could not be synced. {failed}"
+        raise SyncFailed(message, replace(failed.result, error=message)) from None
+    on_source(source.shelf, result)
+    tally.downloaded += result.downloaded_bytes
+    return on_synced_source(job, result)
+
+
 def _plan(job: Job, site: Site) -> Plan:
     sweep_scratch(job.shelf)
     plan = make_plan(job, site)
     refuse_what_cannot_fit(plan)
     job.shelf.mark()
+    send_files(job)
     mended = [f"{path} was damaged, and is restored." for path in mend_commits(job.shelf, plan.state)]
     return dataclasses.replace(plan, warnings=(*plan.warnings, *mended, *secret_warnings(job)))
 
@@ -68,22 +91,13 @@ def _plan(job: Job, site: Site) -> Plan:
 def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldLease) -> SyncResult | None:
     """None when the plan no longer holds: another run published first, or `gc` may have run."""
     job, latest = plan.job, plan.held.latest
-    built = build_all(plan, runner, tally)
+    course = Course(plan, runner, tally)
+    built = run_stage(course.first_stage(), runner, tally)
     failures = gate.failures_of(plan, tally.errors)
-
-    def assemble() -> pa.Table:
-        gate.check_failures(plan, failures)
-        return gate.shard_receipts(plan, built, failures)
-
-    if job.dataset.stages:
-        from shardwell.engine.steps import run_steps
-
-        table = manifest.to_table(
-            run_steps(job, list(manifest.to_receipts(assemble())), runner, plan.damaged)
-        )
-        draft = runner.here(Call("gate", "gate", lambda site: gate.pass_gate(plan, table)))
-    else:
-        draft = runner.here(Call("gate", "gate", lambda site: gate.pass_gate(plan, assemble())))
+    shards = gate.shard_receipts(plan, built, failures)
+    table = shards if job.pipeline.one_pass else course.finish(shards)
+    check = partial(gate.pass_gate, plan, table, shards.num_rows, course.metadata)
+    draft = runner.here(Call("gate", "gate", lambda site: check(), str))
 
     gaps, drift = _gaps(plan, failures), tuple[str, ...]()
     commit: Commit | None = latest
@@ -92,17 +106,19 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldL
         if held_lease.lapsed():
             return None
         commit, drift = runner.here(
-            Call("publish", "publish", lambda site: publish(plan, draft, gaps, statistics))
+            Call("publish", "publish", lambda site: publish(plan, draft, gaps, statistics), _published)
         )
-    elif latest and not job.is_refresh:
+    elif latest and (not job.is_refresh or job.definition.hub):
         job.shelf.track(latest, record(plan, latest.number))
     if commit is None or (not draft.differs and job.shelf.numbers()[-1] != commit.number):
         return None
 
-    unlisted = () if job.options.prune else tuple(plan.unlisted)
+    unlisted = () if plan.prunes else tuple(plan.unlisted)
     state = replace(plan.state, last_good_check=now(), last_error=None, failures=gaps, unlisted=len(unlisted))
     with suppress(ShardwellError):
         job.shelf.save_state(replace(state, damaged=_unmended(plan, tally)))
+        job.shelf.save_work_in_use(course.used)
+    mended = (plan.damaged_shards | naming(plan.held.published, plan.damaged)) & tally.built
     return replace(
         _so_far(plan, tally),
         ref=f"{job.shelf}@{commit.number}",
@@ -111,23 +127,29 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldL
         dropped=commit.dropped,
         metadata=commit.metadata,
         changes=commit.changes if draft.differs else Changes(),
-        restored=0 if draft.differs else len(plan.damaged_shards & tally.built),
+        restored=0 if draft.differs else len(mended),
         unlisted=unlisted,
         drift=drift,
         warnings=(*plan.warnings, *draft.warnings),
     )
 
 
+def _published(outcome: tuple[Commit | None, tuple[str, ...]]) -> str:
+    if (commit := outcome[0]) is None:
+        return "Another run published first."
+    return f"Revision {commit.number} has {plural(commit.rows.kept, 'row')}. Shards: {commit.changes}."
+
+
 def _gaps(plan: Plan, failures: tuple[Failure, ...]) -> tuple[Failure, ...]:
     """This run's failures, and earlier ones that its selection did not try again."""
     earlier = plan.state.failures
     tried = {*plan.selected, *(shard.id for shard in plan.to_build)} if earlier else set()
-    return (*(f for f in earlier if f.shard in plan.listed and f.shard not in tried), *failures)
+    return (*(f for f in earlier if f.shard in plan.supply.listed and f.shard not in tried), *failures)
 
 
 def _unmended(plan: Plan, tally: Tally) -> tuple[str, ...]:
     """The damaged files of the shards that were not built again. The rotation must not forget them."""
-    left = receipts_of(plan.held.known, list(plan.damaged_shards - tally.built)).values()
+    left = receipts_of(plan.held.known, list(plan.damaged_shards - tally.built - tally.unchanged)).values()
     return tuple(file.path for receipt in left for file in receipt.outputs if file.path in plan.damaged)
 
 
@@ -137,9 +159,9 @@ def _so_far(plan: Plan, tally: Tally) -> SyncResult:
     reused = listed - len(({shard.id for shard in plan.to_build} - tally.unchanged) | tally.built)
     return SyncResult(
         downloaded_bytes=tally.downloaded,
-        shards=ShardCounts(listed, len(tally.built), reused, len(failures)),
+        shards=ShardCounts(listed, len(tally.built), max(0, reused), len(failures)),
         failures=failures,
-        unlisted=tuple(plan.unlisted),
+        unlisted=() if plan.supply.is_whole else tuple(plan.unlisted),
         warnings=plan.warnings,
     )
 

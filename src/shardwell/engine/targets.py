@@ -1,25 +1,30 @@
-"""Which dataset a name, a declaration's path or `hf:OWNER/REPO` stands for."""
+"""Which dataset a name, the path of a .toml or `hf:OWNER/REPO` stands for."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from shardwell.datasets import registry
 from shardwell.datasets.hub.names import is_hub, repository_of
 from shardwell.errors import UsageError
-from shardwell.model.commit import Definition
+from shardwell.model.commit import Definition, RecordedRecipe
 from shardwell.model.options import SyncOptions
 from shardwell.model.secrets import redact
+from shardwell.model.settings import absolute
 from shardwell.reading.refs import split_name
+from shardwell.recipes.file import parse_recipe, recipe_text
 from shardwell.store.shelf import Shelf, configs_of
 
 
 def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Definition, str | None]:
     """The definition, and the config's name if the target is a derived config that the store has."""
     declaration = None
-    if target.lower().endswith(".toml") and not is_hub(target):
+    if is_file(target):
         from shardwell.datasets.declared import declared, load_declaration
 
+        if (text := recipe_text(os.path.expanduser(target))) is not None:
+            return _of_recipe(RecordedRecipe(text=text, path=absolute(target), source=""), options), None
         declaration = load_declaration(target)
         dataset = declared(declaration, None, options.set)
     else:
@@ -35,6 +40,8 @@ def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Defini
                 base = Shelf(store, name, recorded.base)
                 raise UsageError(f"{target} has a recipe already. Give a whole new one to {base}.")
             return _at_newest_commit(recorded, store, options, config) if recorded.hub else recorded, config
+        if recorded and recorded.recipe:
+            return _of_recipe(recorded.recipe, options), None
         if repository_of(name):
             asked = _definition(name, config or "", None, options.set, options)
             return _at_newest_commit(asked, store, options, options.as_), None
@@ -50,6 +57,10 @@ def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Defini
     return _definition(dataset.name, dataset.config, declaration, dataset.settings, options), None
 
 
+def is_file(target: str) -> bool:
+    return target.lower().endswith(".toml") and not is_hub(target)
+
+
 def renewed(definition: Definition, shelf: Shelf, options: SyncOptions) -> Definition:
     """What a refresh of `shelf` syncs: as recorded, but on the Hub at the branch's newest commit."""
     if definition.hub is None:
@@ -62,6 +73,23 @@ def renewed(definition: Definition, shelf: Shelf, options: SyncOptions) -> Defin
 def recorded_definition(shelf: Shelf) -> Definition | None:
     latest = shelf.latest()
     return shelf.tracking(latest).definition if latest else None
+
+
+def _of_recipe(recipe: RecordedRecipe, options: SyncOptions) -> Definition:
+    from shardwell.datasets.declared.declaration import check_name
+
+    try:
+        name = check_name(parse_recipe(recipe.text).name)
+        if name in registry.known():
+            raise UsageError(f'name is "{name}", which an installed dataset has. Choose another.')
+        if options.filter or options.dedup or options.set:
+            raise UsageError(
+                "--filter, --dedup and --set do not apply to a recipe. Add a step, or sync the source with "
+                "them and name the config that this gives in `from`."
+            )
+    except UsageError as error:
+        raise UsageError(f"{recipe.path}: {error}") from None
+    return Definition(name=name, base="default", where=options.where, columns=options.columns, recipe=recipe)
 
 
 def _at_newest_commit(asked: Definition, store: str, options: SyncOptions, config: str | None) -> Definition:

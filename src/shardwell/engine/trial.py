@@ -1,4 +1,4 @@
-"""Trying a recipe on a few shards, without publishing."""
+"""Trying a job on a few shards, without publishing."""
 
 from __future__ import annotations
 
@@ -8,11 +8,16 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from shardwell.engine.build import Order, build_shard
+from shardwell.engine.build import ShardUnit, build_shard
+from shardwell.engine.course import Course
 from shardwell.engine.estimate import spread_over
 from shardwell.engine.gate import total_dropped
+from shardwell.engine.holdings import in_order
+from shardwell.engine.inline import InlineRunner
 from shardwell.engine.plan import Plan
+from shardwell.engine.recipe import send_files
 from shardwell.engine.scratch import scratch_folder
+from shardwell.engine.stage import Tally
 from shardwell.errors import DataError, TransientError
 from shardwell.model.receipt import Receipt, Rows
 from shardwell.model.result import Failure
@@ -32,28 +37,35 @@ class Trial(Struct, frozen=True):
 
 def try_sample(plan: Plan, count: int, site: LocalSite) -> Trial:
     """Shards that the store holds unfiltered come first. Downloads are kept for the next try."""
-    held = set(plan.base["shard"].to_pylist())
+    held = set(plan.supply.stored["shard"].to_pylist())
     chosen = spread_over([shard for shard in plan.selected if shard in held], count)
     chosen += spread_over([shard for shard in plan.selected if shard not in held], count - len(chosen))
-    orders = list(plan.orders([plan.listed[shard] for shard in chosen]))
-    with scratch_folder(plan.job) as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+    units = list(plan.supply.units([plan.supply.listed[shard] for shard in chosen]))
+    with scratch_folder(plan.job.shelf) as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         options = replace(plan.job.options, keep_downloads=True)
         job = replace(plan.job, options=options, trial=Shelf(str(scratch), "trial", "trial"))
+        send_files(job)
 
-        def attempt(order: Order) -> Receipt | Failure:
+        def attempt(unit: ShardUnit) -> Receipt | Failure:
             try:
-                return build_shard(job, replace(order, previous=None), site).receipt
+                return build_shard(job, replace(unit, previous=None), site).receipt
             except (DataError, TransientError) as error:
-                return Failure(order.shard.id, str(error))
+                return Failure(unit.shard.id, str(error))
 
         try:
-            outcomes = list(pool.map(attempt, orders))
+            outcomes = list(pool.map(attempt, units))
         finally:
             site.stopped = True
-    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
-    table = manifest.to_table([outcome for outcome in outcomes if isinstance(outcome, Receipt)])
-    if not table.num_rows:
-        raise DataError(f"No sampled shard could be built. {failures[0].shard} failed: {failures[0].error}")
+        failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+        table = manifest.to_table([outcome for outcome in outcomes if isinstance(outcome, Receipt)])
+        if not table.num_rows:
+            raise DataError(
+                f"No sampled shard could be built. {failures[0].shard} failed: {failures[0].error}"
+            )
+        if not job.pipeline.one_pass:
+            table = Course(replace(plan, job=job), InlineRunner(), Tally()).finish(
+                in_order(table, plan.selected)
+            )
     rows, scale = manifest.total_rows(table), len(plan.selected) / table.num_rows
     stored = manifest.total(manifest.outputs(table, "data")["size"])
     return Trial(

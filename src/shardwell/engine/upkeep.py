@@ -128,7 +128,7 @@ def _collection(work: Shelf, keep: int, freed: Freed) -> Iterator[None]:
     freed.bytes += free_scratch(work)
     for shelf in garbage.files:
         lease.forget_dead(shelf)
-        for folder in ("data", "receipts", "rejects", "revisions"):
+        for folder in ("data", "receipts", "rejects", "dropped", "revisions"):
             Files(shelf.files.url(folder)).remove_empty_folders()
 
 
@@ -156,7 +156,8 @@ def _removal(shelf: Shelf, freed: Freed) -> Iterator[None]:
 def _free(garbage: Garbage, freed: Freed) -> Iterator[None]:
     for shelf, sizes in garbage.files.items():
         # First what says that a revision or a shard is there, so that a kill leaves no false promise.
-        claims = {path for path in sizes if path.endswith("/files.json") or path.startswith(receipts.FOLDER)}
+        claims = {path for path in sizes if path.endswith(".json") and not path.startswith("revisions/")}
+        claims.update(path for path in sizes if path.endswith("/files.json"))
         for paths in (sorted(claims), sorted(sizes.keys() - claims)):
             yield from _delete(shelf, paths, sizes, freed)
         yield

@@ -17,14 +17,15 @@ from shardwell.info.splits import SplitInfo
 from shardwell.info.statistics.leaves import leaves_of
 from shardwell.info.statistics.profile import SplitProfile, profiles
 from shardwell.model.commit import Commit, DataFile
-from shardwell.model.dataset import Dataset
+from shardwell.model.dataset import About
 
 _NO_LICENSE = b"This dataset declares no license. Ask its publisher before you pass it on.\n"
 
 
 def describe(
     *,
-    dataset: Dataset,
+    name: str,
+    about: About,
     config: str,
     schema: pa.Schema,
     commit: Commit,
@@ -34,10 +35,10 @@ def describe(
     prefix: str = "../../",
 ) -> dict[str, bytes]:
     """By file name. `prefix` leads from their folder to where the paths of `files` start."""
-    about, layout, leaves = dataset.about, layout_of(files, prefix), leaves_of(schema)
+    layout, leaves = layout_of(files, prefix), leaves_of(schema)
     keys = about.supervised_keys
     info = DatasetInfo(
-        name=dataset.name,
+        name=name,
         config_name=config,
         config_description=about.config_description,
         version=about.version,

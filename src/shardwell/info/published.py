@@ -5,6 +5,7 @@ from __future__ import annotations
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.folder import Folder
 from shardwell.model.commit import Commit
+from shardwell.model.dataset import About
 from shardwell.store.shelf import Shelf
 
 
@@ -22,3 +23,16 @@ class _RevisionFolder(Folder):
 
 def published_info(shelf: Shelf, commit: Commit) -> DatasetInfo:
     return DatasetInfo._from_folder(_RevisionFolder(shelf, commit))
+
+
+def about_of(info: DatasetInfo) -> About:
+    """As the revision records it. The dataset's code may have changed since, or not be installed."""
+    return About(
+        version=info.version,
+        description=info.description,
+        config_description=info.config_description,
+        homepage=info.homepage,
+        citation=info.citation,
+        license=info.redistribution_info.license,
+        supervised_keys=info.supervised_keys,
+    )

@@ -48,6 +48,8 @@ class RecordedRecipe(Struct, frozen=True, kw_only=True):
     path: str
     source: str
     """`from`, as the `name/config` or the numbered REF that it stood for."""
+    follows: tuple[str, ...] = ()
+    """The configs whose newest revisions it reads, as their folders' `name/config`."""
     upstream: Definition | None = None
     """With `keep_source = false`, the dataset whose shards it downloads."""
     code: dict[str, str] = {}

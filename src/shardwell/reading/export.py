@@ -17,8 +17,8 @@ from msgspec.structs import replace
 
 from shardwell.errors import StoreError, UsageError
 from shardwell.info.documents import describe
+from shardwell.info.published import about_of
 from shardwell.model.commit import Commit, DataFile
-from shardwell.model.dataset import About, Dataset
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute
 from shardwell.reading.copies import link_or_copy, write_jsonl
@@ -84,7 +84,8 @@ def _write(shelf: Shelf, commit: Commit, file_format: str, folder: Path) -> None
         exported = _write_tables(revision, shelf, files, file_format, folder)
     size = sum(file.size for file in exported if file.kind == "data")
     documents = describe(
-        dataset=_dataset(revision),
+        name=revision.info.name,
+        about=about_of(revision.info),
         config=shelf.config,
         schema=revision.schema,
         commit=replace(commit, file_format=file_format, size=size),
@@ -169,20 +170,3 @@ def _lay_out(
         for path, file in placed.items()
         if path.exists()
     ]
-
-
-def _dataset(revision: Revision) -> Dataset:
-    """The dataset as the revision records it. Its code may have changed since, or not be installed."""
-    info = revision.info
-    about = About(
-        version=info.version,
-        description=info.description,
-        config_description=info.config_description,
-        homepage=info.homepage,
-        citation=info.citation,
-        license=info.redistribution_info.license,
-        supervised_keys=info.supervised_keys,
-    )
-    return Dataset(
-        name=info.name, about=about, schema=revision.schema, list_shards=lambda _: (), sources=lambda _: {}
-    )

@@ -6,7 +6,6 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import pyarrow as pa
 
 from shardwell.curate.columns import no_such_column
 from shardwell.errors import UsageError
+from shardwell.installed import check_installed
 from shardwell.model.columns import is_free_text, is_json
 from shardwell.model.commit import RecordedStep
 from shardwell.model.digests import digest, sha256_of, spelled_out
@@ -24,7 +24,7 @@ from shardwell.reading.origins import schema_with_origin
 from shardwell.reading.refs import find_commit
 from shardwell.reading.revision import Revision
 from shardwell.recipes.file import in_step
-from shardwell.store.shelf import WORK
+from shardwell.store.outputs import IN_WORK
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,10 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
 
 
-def first_document_column(schema: pa.Schema) -> str:
+def text_column_of(schema: pa.Schema, inherited: str | None = None) -> str:
+    """That of the recipe that made these rows, or else their first document column."""
+    if inherited and inherited in schema.names:
+        return inherited
     documents = (one.name for one in schema if is_free_text(one) and not is_json(one) and one.name != ORIGIN)
     return next(documents, "text")
 
@@ -110,9 +113,7 @@ def check_steps(
         with in_step(number, use):
             if checked and checked[-1].file_format != "parquet":
                 raise UsageError(f"nothing can follow {checked[-1]}, which writes {checked[-1].file_format}.")
-            for module, extra in step.requires.items():
-                if find_spec(module) is None:
-                    raise UsageError(f"it needs {module}. Install it with: pip install 'shardwell[{extra}]'")
+            check_installed("it", step.requires)
             effect = step.check(_Given(schema, text, folder, store, kept, findings))
             output = schema if effect.schema is None else effect.schema
             _check_output(output)
@@ -156,7 +157,7 @@ def _files(effect: Effect, findings: Findings) -> dict[str, OutputFile]:
         size = len(content) if isinstance(content, bytes) else content.stat().st_size
         sha256 = findings.files.get(str(content)) if isinstance(content, Path) else None
         sha256 = sha256 or sha256_of(content)
-        files[name] = OutputFile(f"../{WORK}/files/{sha256}", size, sha256, "asset")
+        files[name] = OutputFile(f"{IN_WORK}files/{sha256}", size, sha256, "asset")
         findings.contents[files[name].path] = content
         if name in effect.keep:
             findings.documents[name] = content

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +13,8 @@ from msgspec import Struct, field
 
 from shardwell.datasets.declared import toml_text
 from shardwell.errors import UsageError
+from shardwell.model.commit import RecordedRecipe
+from shardwell.model.digests import sha256_of
 from shardwell.model.step import Step
 from shardwell.model.text import suggestion
 from shardwell.recipes.registry import step_class
@@ -87,3 +90,19 @@ def _converted(keys: Mapping[str, Any], kind: type[T]) -> T:
         cause, _, place = str(error).partition(" - at `$.")
         cause = re.sub(r"`(\w+)( \| null)?`", lambda found: _TOML_TYPES.get(found[1], found[0]), cause)
         raise UsageError(f"{place[:-1]}: {cause}." if place else f"{cause.rstrip('.')}.") from None
+
+
+def refuse_changed_code(recipe: RecordedRecipe) -> None:
+    """The store says which files to run, but only a sync of the recipe's own file says that they may be."""
+    for path, sha256 in recipe.code.items():
+        if fault := file_fault(path, sha256):
+            raise UsageError(
+                f"{path} {fault} since this was synced. To use it anyway, run `shardwell sync {recipe.path}`."
+            )
+
+
+def file_fault(path: str, sha256: str) -> str | None:
+    try:
+        return None if sha256_of(Path(path)) == sha256 else "has changed"
+    except OSError:
+        return "has gone"

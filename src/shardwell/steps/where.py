@@ -7,6 +7,8 @@ from collections.abc import Callable
 import pyarrow.compute as pc
 
 from shardwell.curate.curation import parts_of, truth_of
+from shardwell.curate.parser import parse
+from shardwell.curate.usage import doubts
 from shardwell.model.batch import Batch
 from shardwell.model.step import Effect, Given, Ready, Step
 
@@ -15,7 +17,8 @@ class Where(Step, frozen=True):
     expr: str
 
     def check(self, given: Given) -> Effect:
-        return Effect(rules=tuple(parts_of(self.expr, given.schema, "expr")))
+        rules = tuple(parts_of(self.expr, given.schema, "expr"))
+        return Effect(rules=rules, warnings=tuple(doubts(parse(self.expr), given.schema)))
 
     def open(self, ready: Ready) -> Callable[[Batch], None]:
         rules = parts_of(self.expr, ready.schema, "expr")

@@ -74,6 +74,10 @@ class Files:
             url = self.url(path)
             return Path(url).read_bytes() if self.is_local else bytes(self.fs.cat_file(url))
 
+    def read_range(self, path: str, start: int, size: int) -> bytes:
+        with self._errors("read", path):
+            return bytes(self.fs.cat_file(self.url(path), start=start, end=start + size))
+
     def read_if_there(self, path: str) -> bytes | None:
         with suppress(FileNotFoundError):
             return self.read(path)

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from shardwell.errors import StoreError
 from shardwell.model.commit import Commit
 from shardwell.model.receipt import Receipt
-from shardwell.store import manifest, receipts
+from shardwell.store import manifest
 from shardwell.store.files import TEMPORARY
-from shardwell.store.lease import HeldLease
-from shardwell.store.shelf import WORK, Shelf
+from shardwell.store.outputs import IN_WORK
+from shardwell.store.receipts import ReceiptFolder
+from shardwell.store.shelf import Shelf
 from shardwell.store.sketch_groups import cached_paths
 
-_COLLECTED = ("data/", "receipts/", "rejects/", "revisions/", "checksums/")
+_COLLECTED = ("data/", "receipts/", "rejects/", "dropped/", "revisions/", "checksums/")
 _LEFT_IN_WORK = ("runs/", "scratch/")
-_AT_ONCE = 5_000
+_RECEIPT = re.compile(r"receipts/[^/]+/[^/]+\.json")
 
 
 @dataclass
@@ -29,27 +30,17 @@ class Garbage:
     """Sizes, by path."""
     revisions: list[str] = field(default_factory=list)
 
-    def delete(self, held_lease: HeldLease) -> None:
-        for shelf, sizes in self.files.items():
-            # First what says that a revision or a shard is there, so that a kill leaves no false promise.
-            claims = {
-                path for path in sizes if path.endswith("/files.json") or path.startswith(receipts.FOLDER)
-            }
-            for paths in (sorted(claims), sorted(sizes.keys() - claims)):
-                for start in range(0, len(paths), _AT_ONCE):
-                    if held_lease.lapsed():
-                        raise StoreError(
-                            "This run was held up so long that a sync may have begun. Run it again."
-                        )
-                    shelf.files.delete(paths[start : start + _AT_ONCE])
-
 
 def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
     """Raises `manifest.Damaged` when it cannot tell what a kept revision needs."""
     garbage = Garbage()
     needed_in_work: set[str] = set()
+    in_use: set[str] = set()
     inputs: set[str] = set()
-    shared, last_commit = receipts.load_all(work), 0.0
+    in_work = work.files.sizes()
+    folders = {posixpath.dirname(path) for path in in_work if _RECEIPT.fullmatch(path)}
+    shared = {path: one for folder in folders for path, one in _by_path(ReceiptFolder(work, folder)).items()}
+    last_commit = 0.0
     for shelf in shelves:
         stored = shelf.files.sizes()
         present = {path.split("/")[1][:8] for path in stored if path.startswith("revisions/")}
@@ -64,35 +55,41 @@ def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
         committed = _time_of(kept[-1]) if kept else 0.0
         last_commit = max(last_commit, committed)
 
-        needed = _paths_of([receipt for receipt in receipts.load_all(shelf) if receipt.created >= committed])
+        used = shelf.work_in_use()
+        in_use.update(used or ())
+        by_inputs = bool(shared) and used is None
+        pending = _by_path(ReceiptFolder(shelf)).items()
+        needed = _paths_of({path: receipt for path, receipt in pending if receipt.created >= committed})
         for commit in kept:
-            table = manifest.load(shelf, commit, ["shard", "outputs", *(["inputs"] if shared else [])])
+            table = manifest.load(shelf, commit, ["shard", "outputs", *(["inputs"] if by_inputs else [])])
             needed.update(f"{commit.directory}/{name}" for name in commit.documents)
             needed.update(manifest.files(table)["path"].to_pylist(), cached_paths(table))
             needed.update(filter(None, (commit.tracking.checksums, shelf.tracking(commit).checksums)))
-            if shared:
+            if by_inputs and not commit.lineage:
                 inputs.update(manifest.files(table, "inputs")["sha256"].to_pylist())
         needed_in_work.update(path for path in needed if path.startswith("../"))
         collected = (path for path in stored if path.startswith(_COLLECTED) or f"/{TEMPORARY}" in f"/{path}")
         garbage.files[shelf] = {path: stored[path] for path in collected if path not in needed}
 
-    def is_wanted(receipt: Receipt) -> bool:
-        return bool(shelves) and (
-            receipt.created >= last_commit or all(f.sha256 in inputs for f in receipt.inputs)
-        )
+    def is_wanted(path: str, receipt: Receipt) -> bool:
+        """By a config, by a run that has yet to publish, or by a config that the first release synced."""
+        has_their_inputs = bool(inputs) and all(file.sha256 in inputs for file in receipt.inputs)
+        return bool(shelves) and (path in in_use or receipt.created >= last_commit or has_their_inputs)
 
-    needed_in_work |= _paths_of(list(filter(is_wanted, shared)))
-    needed = {posixpath.normpath(path).removeprefix(f"../{WORK}/") for path in needed_in_work}
-    stored = work.files.sizes()
+    needed_in_work |= _paths_of({path: one for path, one in shared.items() if is_wanted(path, one)})
+    needed = {posixpath.normpath(path).removeprefix(IN_WORK) for path in needed_in_work}
     garbage.files[work] = {
-        p: size for p, size in stored.items() if p not in needed and not p.startswith(_LEFT_IN_WORK)
+        p: size for p, size in in_work.items() if p not in needed and not p.startswith(_LEFT_IN_WORK)
     }
     return garbage
 
 
-def _paths_of(pending: Sequence[Receipt]) -> set[str]:
-    outputs = {file.path for receipt in pending for file in receipt.outputs}
-    return outputs | {receipts.path_of(receipt.shard) for receipt in pending}
+def _by_path(folder: ReceiptFolder) -> dict[str, Receipt]:
+    return {folder.path_of(receipt.shard): receipt for receipt in folder.load()}
+
+
+def _paths_of(pending: Mapping[str, Receipt]) -> set[str]:
+    return {*pending, *(file.path for receipt in pending.values() for file in receipt.outputs)}
 
 
 def _time_of(commit: Commit) -> float:

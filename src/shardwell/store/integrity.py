@@ -21,7 +21,7 @@ from shardwell.store.files import Files
 from shardwell.store.shelf import Shelf
 from shardwell.store.threads import in_threads
 
-PUBLISHED = ("data", "asset", "rejects", "statistics")
+PUBLISHED = ("data", "asset", "rejects", "dropped", "samples", "statistics")
 _LIST_FROM = 50
 _LIST_APART_FROM = 20_000
 _AT_ONCE = 50_000
@@ -121,5 +121,14 @@ def _sizes_in_bucket(files: Files, paths: Sequence[str], total: int) -> dict[str
     if len(paths) < _LIST_FROM:
         return dict(zip(paths, in_threads(files.size, paths, 16), strict=True))
     apart = total >= _LIST_APART_FROM
-    folders = {posixpath.dirname(path) if apart else path.partition("/")[0] for path in paths} - {".."}
-    return {path: size for part in in_threads(files.sizes, folders, 16) for path, size in part.items()}
+    folders = {posixpath.dirname(path) if apart else _top_folder(path) for path in paths}
+
+    def sizes(folder: str) -> dict[str, int]:
+        return {f"{folder}/{path}": size for path, size in Files(files.url(folder)).sizes().items()}
+
+    return {path: size for part in in_threads(sizes, folders, 16) for path, size in part.items()}
+
+
+def _top_folder(path: str) -> str:
+    """Such as `data`, or `../_work/data`."""
+    return "/".join(path.split("/")[: 3 if path.startswith("../") else 1])

@@ -1,37 +1,33 @@
-"""Files that are named by their shard and their content, so that revisions can share them."""
+"""Where a unit's files go. Each is named by its content, so that revisions can share it."""
 
 from __future__ import annotations
 
-import hashlib
-from pathlib import Path
-
-from shardwell.model.receipt import OutputFile, OutputKind
-from shardwell.store.files import Files
+from shardwell.model.receipt import OutputKind
 from shardwell.store.receipts import stem
+from shardwell.store.shelf import WORK, Shelf
 
-_PLACES = {
-    "data": "data/{}.parquet",
-    "rejects": "rejects/{}.jsonl",
-    "statistics": "receipts/statistics/{}.bin",
+IN_WORK = f"../{WORK}/"
+"""Begins the path of an intermediate, as any config of its dataset sees it."""
+
+FOLDERS: dict[OutputKind, str] = {
+    "data": "data",
+    "asset": "data",
+    "rejects": "rejects",
+    "dropped": "dropped",
+    "samples": "dropped",
+    "statistics": "receipts/statistics",
+    "work": f"{IN_WORK}data",
 }
+
+_ENDINGS = {"rejects": ".jsonl", "samples": ".samples.parquet", "statistics": ".bin"}
 
 
 def place(kind: OutputKind, shard: str, sha256: str, part: int = 0) -> str:
     """`part` keeps two files of one shard apart even when they hold the same rows."""
-    return _PLACES[kind].format(f"{stem(shard)}-{f'{part}-' if part else ''}{sha256[:16]}")
+    name = f"{stem(shard)}-{f'{part}-' if part else ''}{sha256[:16]}"
+    return f"{FOLDERS[kind]}/{name}{_ENDINGS.get(kind, '.parquet')}"
 
 
-def keep_file(files: Files, kind: OutputKind, shard: str, source: Path) -> OutputFile:
-    with source.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    output = OutputFile(place(kind, shard, sha256), source.stat().st_size, sha256, kind)
-    files.put(source, output.path)
-    return output
-
-
-def keep_sketches(files: Files, shard: str, data: bytes) -> OutputFile:
-    sha256 = hashlib.sha256(data).hexdigest()
-    output = OutputFile(place("statistics", shard, sha256), len(data), sha256, "statistics")
-    # Not flushed: its hash is checked when it is merged, and a damaged one is built again.
-    files.write(output.path, data, durable=False)
-    return output
+def from_elsewhere(owner: Shelf, path: str) -> str:
+    """A path of `owner`, as any other config of the store sees it."""
+    return f"../../{owner.name}/{owner.config}/{path}"

@@ -1,11 +1,11 @@
-"""Receipts that no manifest holds yet: the progress that survives a kill."""
+"""Receipts that no manifest holds: the progress that survives a kill, and the record of earlier stages."""
 
 from __future__ import annotations
 
 import hashlib
 import re
 from collections.abc import Iterable
-from functools import partial
+from dataclasses import dataclass
 
 import msgspec
 
@@ -25,32 +25,37 @@ def stem(shard: str) -> str:
     return f"{digest[:2]}/{_UNSAFE.sub('_', shard)[-80:].lstrip('._')}-{digest[2:14]}"
 
 
-def path_of(shard: str) -> str:
-    return f"{FOLDER}/{stem(shard).replace('/', '-')}.json"
+@dataclass(frozen=True)
+class ReceiptFolder:
+    """Holds at most one receipt of each name."""
 
+    shelf: Shelf
+    path: str = FOLDER
 
-def save(shelf: Shelf, receipt: Receipt) -> None:
-    # Not flushed: a receipt that a power cut tears is ignored, and its shard is built again.
-    shelf.files.write(path_of(receipt.shard), msgspec.json.encode(receipt), durable=False)
+    def path_of(self, name: str) -> str:
+        return f"{self.path}/{stem(name).replace('/', '-')}.json"
 
+    def save(self, receipt: Receipt) -> None:
+        # Not flushed: a receipt that a power cut tears is ignored, and its unit runs again.
+        self.shelf.files.write(self.path_of(receipt.shard), msgspec.json.encode(receipt), durable=False)
 
-def load(shelf: Shelf, shard: str) -> Receipt | None:
-    return _read(shelf, path_of(shard))
+    def load(self, names: Iterable[str] | None = None) -> list[Receipt]:
+        """All, or those of these names that it has."""
+        paths, is_local = self._paths(names), self.shelf.files.is_local
+        found = map(self._read, paths) if is_local else in_threads(self._read, paths, 32)
+        return [receipt for receipt in found if receipt]
 
+    def discard(self, names: Iterable[str]) -> None:
+        self.shelf.files.delete(self._paths(names))
 
-def load_all(shelf: Shelf) -> list[Receipt]:
-    paths = [f"{FOLDER}/{name}" for name in shelf.files.names(FOLDER)]
-    read = partial(_read, shelf)
-    found = map(read, paths) if shelf.files.is_local else in_threads(read, paths, 32)
-    return [receipt for receipt in found if receipt]
+    def _paths(self, names: Iterable[str] | None) -> list[str]:
+        paths = [f"{self.path}/{name}" for name in self.shelf.files.names(self.path)]
+        if paths and names is not None:
+            return sorted(set(paths).intersection(map(self.path_of, names)))
+        return paths
 
-
-def discard(shelf: Shelf, shards: Iterable[str]) -> None:
-    shelf.files.delete(path_of(shard) for shard in shards)
-
-
-def _read(shelf: Shelf, path: str) -> Receipt | None:
-    try:
-        return msgspec.json.decode(shelf.files.read(path), type=Receipt)
-    except (FileNotFoundError, ValueError):
-        return None
+    def _read(self, path: str) -> Receipt | None:
+        try:
+            return msgspec.json.decode(self.shelf.files.read(path), type=Receipt)
+        except (FileNotFoundError, ValueError):
+            return None

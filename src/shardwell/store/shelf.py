@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -193,6 +194,14 @@ class Shelf:
 
     def save_state(self, state: State) -> None:
         self.files.write("state.json", _pretty(state), durable=False)
+
+    def work_in_use(self) -> list[str] | None:
+        """The receipts in `_work` that the last sync used. The first release did not say."""
+        return self._optional("work.json", list[str])
+
+    def save_work_in_use(self, paths: Collection[str]) -> None:
+        if sorted(paths) != (self.work_in_use() or []):
+            self.files.write("work.json", msgspec.json.encode(sorted(paths)), durable=False)
 
     def _numbers(self, folder: str) -> list[int]:
         return [int(found[1]) for name in self.files.names(folder) if (found := _NUMBERED.fullmatch(name))]

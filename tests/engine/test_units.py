@@ -1,4 +1,4 @@
-"""Which steps run again, and which are spared. Criteo is the dataset that has steps."""
+"""Which of Criteo's units run again, and which are spared."""
 
 import re
 
@@ -6,7 +6,7 @@ import pytest
 
 import shardwell
 from shardwell.datasets.criteo import stages
-from shardwell.engine import steps
+from shardwell.engine import course
 from shardwell.errors import StoreError, SyncFailed, TransientError
 from tests.support.criteo import write_criteo_mirror
 from tests.support.criteo_rules import parquet_examples, stored
@@ -19,17 +19,17 @@ FINAL = ["vocabulary", "write-labelled", "write-unlabelled"]
 def sync(tmp_path, monkeypatch):
     """Gives the result, and the names of the steps that ran."""
     mirror, ran = write_criteo_mirror(tmp_path / "mirror", 300), []
-    perform = steps._perform
+    perform = course._perform
 
-    def noting(job, run, blank, shared, site):
-        ran.append(re.sub(r"-[0-9a-f]{3,}\b", "", blank.shard))
-        return perform(job, run, blank, shared, site)
+    def noting(job, run, folder, name, key, site):
+        ran.append(re.sub(r"-[0-9a-f]{3,}\b", "", name))
+        return perform(job, run, folder, name, key, site)
 
     def sync(**changes):
         ran.clear()
         return shardwell.sync("criteo", mirror=mirror, inline=True, set=SETTINGS | changes), list(ran)
 
-    monkeypatch.setattr(steps, "_perform", noting)
+    monkeypatch.setattr(course, "_perform", noting)
     return sync
 
 

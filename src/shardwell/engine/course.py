@@ -1,0 +1,195 @@
+"""A plan's stages: the passes over the shards, and between them the units that need them all."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, cast
+
+import msgspec
+import pyarrow as pa
+
+from shardwell.engine.borrowing import borrowed
+from shardwell.engine.holdings import ids, in_order, naming, overlay, with_keys, without
+from shardwell.engine.job import Job, Materials
+from shardwell.engine.plan import Plan
+from shardwell.engine.scratch import scratch_folder
+from shardwell.engine.stage import Built, Due, Stage, Tally, run_stage
+from shardwell.engine.stored import StoredPass, rows_of
+from shardwell.engine.workspace import UnitWorkspace
+from shardwell.model.digests import digest
+from shardwell.model.ledger import merge_metadata
+from shardwell.model.options import allowance
+from shardwell.model.receipt import Receipt
+from shardwell.model.stage import Outcome, RunStage, Unit, Workspace
+from shardwell.model.step import CorpusStep, ShardFiles, Verdict
+from shardwell.model.work import Runner, Site
+from shardwell.recipes.check import CheckedStep
+from shardwell.recipes.opening import blamed_on
+from shardwell.recipes.segments import keys_only
+from shardwell.store import integrity, manifest
+from shardwell.store.receipts import ReceiptFolder
+
+
+@dataclass
+class Course:
+    plan: Plan
+    runner: Runner
+    tally: Tally
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """For the revision, from the steps that saw all shards."""
+    used: set[str] = field(default_factory=set)
+    """The paths of the receipts in `_work` that this config goes on needing."""
+
+    def first_stage(self) -> Stage:
+        plan, job = self.plan, self.plan.job
+        segment, valid, due = job.pipeline.segments[0], plan.held.known, plan.to_build
+        if not segment.writes_rows and not isinstance(keys := plan.supply.keys, str):
+            lacking = {shard.id: keys[shard.id] for shard in due}
+            copies = borrowed(job, job.receipts_of(segment), lacking, self.runner)
+            self.tally.unchanged.update(copied := set(copies["shard"].to_pylist()))
+            valid, due = overlay(valid, copies), [shard for shard in due if shard.id not in copied]
+        return Stage(
+            valid=valid,
+            due=(unit.due(job) for unit in plan.supply.units(due)),
+            count=len(due),
+            allowed=allowance(job.options.max_failed_shards or "0", plan.size),
+            builds_shards=len(job.pipeline.segments) == 1,
+        )
+
+    def finish(self, shards: pa.Table) -> pa.Table:
+        """From the first stage's receipts, in listing order, to the revision's."""
+        job = self.plan.job
+        self._note(job.receipts_of(job.pipeline.segments[0]), shards["shard"].to_pylist())
+        if job.definition.recipe:
+            return self._passes(shards)
+        receipts = list(manifest.to_receipts(shards))
+        made = stages.finish(receipts, self.run_units) if (stages := job.upstream.dataset.stages) else []
+        return manifest.to_table([*(_as_input(job, shard) for shard in receipts), *made])
+
+    def run_units(self, units: Sequence[Unit]) -> list[Receipt]:
+        job = self.plan.job
+        folders = {True: ReceiptFolder(job.home.work), False: ReceiptFolder(job.home)}
+        named: dict[str, tuple[Unit, str]] = {}
+        names = []
+        for unit in units:
+            base = job.pipeline.shard_key if unit.shared else job.pipeline.fingerprint
+            key = digest([base, unit.name, dict(unit.settings), [file.sha256 for file in unit.needs]])
+            # Configs share one shelf, so there the key is in the name.
+            names.append(f"{unit.name}-{key}" if unit.shared else unit.name)
+            named[names[-1]] = unit, key
+        found = []
+        for shared, folder in folders.items():
+            if keys := {name: key for name, (unit, key) in named.items() if unit.shared == shared}:
+                found.append(self._standing(folder, keys))
+        valid = pa.concat_tables([manifest.to_table([]), *found])
+        done = set(valid["shard"].to_pylist())
+        due = [
+            Due(
+                unit.stage,
+                unit.name,
+                partial(_perform, job.for_workers, unit.run, folders[unit.shared], name, key),
+            )
+            for name, (unit, key) in named.items()
+            if name not in done
+        ]
+        table = run_stage(Stage(valid, due, len(due)), self.runner, self.tally)
+        return list(manifest.to_receipts(in_order(table, names)))
+
+    def run_pass(self, one: StoredPass) -> pa.Table:
+        """Its receipts, in listing order."""
+        job = self.plan.job
+        folder, last = job.receipts_of(one.segment), job.is_last(one.segment)
+        valid = self._standing(folder, one.keys)
+        done = set(valid["shard"].to_pylist())
+        if not one.segment.writes_rows:
+            lacking = {shard: key for shard, key in one.keys.items() if shard not in done}
+            valid = overlay(valid, borrowed(job, folder, lacking, self.runner))
+            done = set(valid["shard"].to_pylist())
+        due = [shard for shard in one.keys if shard not in done]
+        stage = Stage(valid, (unit.due(job) for unit in one.units(due)), len(due), builds_shards=last)
+        return in_order(run_stage(stage, self.runner, self.tally), one.keys)
+
+    def _passes(self, made: pa.Table) -> pa.Table:
+        plan = self.plan
+        rows = in_order(plan.supply.stored, made["shard"].to_pylist())
+        verdicts: dict[int, Mapping[str, Verdict]] = {}
+        for before, segment in pairwise(plan.job.pipeline.segments):
+            step = cast(CheckedStep, before.keys)
+            with blamed_on(step):
+                decision = cast(CorpusStep, step.step).decide(_Corpus(self, step, _keys_in(made)))
+            verdicts[step.number] = decision.verdicts
+            self.metadata = merge_metadata([self.metadata, dict(decision.metadata)])
+            rows = made if before.writes_rows else rows
+            made = self.run_pass(
+                StoredPass(segment, rows, [verdicts[one.number] for one in segment.enforced])
+            )
+        return made
+
+    def _standing(self, folder: ReceiptFolder, keys: Mapping[str, str]) -> pa.Table:
+        """The receipts that have these keys, and all their files."""
+        self._note(folder, list(keys))
+        tables = []
+        for table in (self.plan.held.published, manifest.to_table(folder.load(keys))):
+            table = with_keys(table, keys)
+            outputs = manifest.files(table)
+            damaged = self.plan.damaged.union(integrity.wrong_sizes(self.plan.job.home.files, outputs))
+            tables.append(without(table, ids(naming(table, damaged))))
+        return overlay(*tables)
+
+    def _note(self, folder: ReceiptFolder, names: Sequence[str]) -> None:
+        if folder.shelf != self.plan.job.home:
+            self.used.update(map(folder.path_of, names))
+
+
+@dataclass(frozen=True)
+class _Corpus:
+    _course: Course
+    _step: CheckedStep
+    shards: Sequence[ShardFiles]
+
+    @property
+    def run(self) -> RunStage:
+        # The revision's manifest has a receipt for each shard and no other, so all of these are shared.
+        return lambda units: self._course.run_units([replace(unit, shared=True) for unit in units])
+
+    def keys_of(self, ref: str, step: CorpusStep | None = None) -> Sequence[ShardFiles]:
+        revision = cast(Materials, self._course.plan.job.materials).findings.against[ref]
+        segment = keys_only(replace(self._step, step=step or self._step.step), revision)
+        return _keys_in(self._course.run_pass(StoredPass(segment, rows_of(revision))))
+
+
+def _keys_in(table: pa.Table) -> list[ShardFiles]:
+    return [
+        ShardFiles(receipt.shard, tuple(file for file in receipt.outputs if file.kind == "work"))
+        for receipt in manifest.to_receipts(table)
+    ]
+
+
+def _perform(
+    job: Job, run: Callable[[Workspace], Outcome], folder: ReceiptFolder, name: str, key: str, site: Site
+) -> Built:
+    with scratch_folder(job.shelf) as scratch:
+        workspace = UnitWorkspace(job, scratch, site)
+        outcome = run(workspace)
+        statistics = workspace.keep_statistics()
+    receipt = Receipt(
+        shard=name,
+        fingerprint=key,
+        created=time.time(),
+        outputs=(*outcome.outputs, *statistics),
+        rows=outcome.rows,
+        dropped=dict(outcome.dropped),
+        metadata=dict(outcome.metadata),
+    )
+    folder.save(receipt)
+    return Built(receipt)
+
+
+def _as_input(job: Job, shard: Receipt) -> Receipt:
+    """Only its files upstream: the units account for its rows."""
+    blank = Receipt(shard=shard.shard, fingerprint=job.pipeline.fingerprint, created=shard.created)
+    return msgspec.structs.replace(blank, split=shard.split, locator=shard.locator, inputs=shard.inputs)

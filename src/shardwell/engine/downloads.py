@@ -1,0 +1,69 @@
+"""A shard's files while it is built: they arrive as the parser reads, and stay if it may be tried again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from shardwell.engine.job import Job
+from shardwell.engine.scratch import disk_errors, downloads_folder
+from shardwell.engine.stage import Built
+from shardwell.errors import Cancelled, CorruptFile, DataError, StoreError
+from shardwell.model.receipt import InputFile
+from shardwell.model.settings import is_local
+from shardwell.model.work import Site
+from shardwell.transfer.fetch import Fetch, FileRequest
+from shardwell.transfer.retry import HostAccess
+
+Build = Callable[[Mapping[str, Fetch]], Built]
+
+
+def with_downloads(job: Job, requests: Sequence[FileRequest], site: Site, build: Build) -> Built:
+    try:
+        return _once(job, requests, site, build)
+    except CorruptFile:
+        if all(is_local(url) for request in requests for url in request.urls):
+            raise
+        # Damage in transit and a broken file look the same, until the second download.
+        return _once(job, requests, site, build)
+
+
+def verified(files: Mapping[str, Fetch]) -> tuple[InputFile, ...]:
+    """Waits for the last byte, and raises unless each file is what it must be."""
+    return tuple(file.confirm() for file in files.values())
+
+
+def _once(job: Job, requests: Sequence[FileRequest], site: Site, build: Build) -> Built:
+    access, folder = HostAccess(site, job.options.max_connections), downloads_folder(job.shelf)
+    files = {request.role: Fetch(request, folder, access) for request in requests}
+    keep = True  # Unless the shard is done with, so that the next try resumes them.
+    try:
+        with disk_errors(job.shelf):
+            built = _on_one_version(files, build)
+            for file in files.values() if job.options.keep_downloads else ():
+                file.give_name()
+        keep = job.options.keep_downloads
+        return replace(built, downloaded=sum(file.downloaded for file in files.values()))
+    except DataError:
+        keep = False
+        raise
+    finally:
+        for file in files.values():
+            file.close(keep=keep)
+
+
+def _on_one_version(files: Mapping[str, Fetch], build: Build) -> Built:
+    """A download that had to start over has given the parser bytes of two versions."""
+    try:
+        return build(files)
+    except (Cancelled, StoreError):
+        raise
+    except Exception:
+        # What went wrong with a download explains more than what the parser made of it.
+        for file in files.values():
+            file.result()
+        restarted = [file for file in files.values() if file.forget_stale_reads()]
+        verified(files)
+        if not restarted:
+            raise
+    return build(files)
