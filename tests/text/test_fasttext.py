@@ -1,8 +1,12 @@
 """`language` and `classify`, with the real lid.176.ftz and with a generated model of two words."""
 
 import math
+import os
 import shutil
+import socket
 import struct
+import subprocess
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +15,7 @@ import pytest
 from shardwell.errors import UsageError
 from shardwell.steps.classify import Classify
 from shardwell.steps.language import Language
+from tests.support.host import Reply, serving
 from tests.support.text_steps import through
 
 TEXTS = {
@@ -20,6 +25,18 @@ TEXTS = {
     "zh": "下了三天雨之后，河水上涨了，村民把牲畜赶到了山上。",
 }
 UNSURE = "river Fluss rivière fiume"
+FROM_THE_HUB = """
+import sys
+from shardwell.errors import UsageError
+from shardwell.steps.classify import Classify
+from tests.support.text_steps import through
+
+for name in sys.argv[1:]:
+    try:
+        print(through(["fine", "dull"], Classify(model=f"hf:acme/{name}", label="hq")).texts)
+    except UsageError as error:
+        print(error)
+"""
 
 
 @pytest.fixture
@@ -105,3 +122,35 @@ def test_a_file_that_is_no_whole_classifier_is_refused(folder):
         (folder / "bad.bin").write_bytes(data)
         with pytest.raises(UsageError, match=message):
             through([], Language(model="bad.bin"), folder=folder)
+
+
+def test_a_model_comes_from_the_hub(tmp_path, pytestconfig):
+    """In a process of its own, since huggingface_hub reads HF_ENDPOINT when it is imported."""
+
+    def answer(code, headers, body=b""):
+        return lambda host, request: Reply(code, {"X-Repo-Commit": "a" * 40} | headers).with_body(body)
+
+    expected = {
+        "taste/v1/model.bin": "['fine']",
+        "taste/other.bin": "has no such file",
+        "gated/model.bin": "it is gated",
+        "absent/model.bin": "has no such repository",
+    }
+    with serving(tmp_path) as hub, socket.socket() as closed:
+        hub.always("acme/taste/resolve/*/v1/model.bin", answer(200, {"ETag": '"1"'}, dense_model()))
+        hub.always("acme/taste/resolve/*/other.bin", answer(404, {"X-Error-Code": "EntryNotFound"}))
+        hub.always("acme/gated/*", answer(401, {"X-Error-Code": "GatedRepo"}))
+        hub.always("acme/absent/*", answer(404, {"X-Error-Code": "RepoNotFound"}))
+        closed.bind(("127.0.0.1", 0))
+        env = {
+            "PATH": os.environ["PATH"],
+            "HF_ENDPOINT": hub.url,
+            "HF_HOME": str(tmp_path / "hf"),
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "all_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "no_proxy": "127.0.0.1",
+        }
+        command = [sys.executable, "-c", FROM_THE_HUB, *expected]
+        printed = subprocess.check_output(command, env=env, cwd=pytestconfig.rootpath, text=True)
+    for line, part in zip(printed.splitlines(), expected.values(), strict=True):
+        assert part in line

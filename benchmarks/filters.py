@@ -1,0 +1,141 @@
+"""The quality filters: their speed beside datatrove's, their agreement with it, and awkward documents."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from benchmarks import inputs, web
+from benchmarks.awkward_text import awkward
+from benchmarks.bench import MB, Bench, Ran, Row
+from shardwell.model.step import ORIGIN, Step
+from shardwell.steps.c4 import C4
+from shardwell.steps.fineweb_quality import FinewebQuality
+from shardwell.steps.gopher_quality import GopherQuality
+from shardwell.steps.gopher_repetition import GopherRepetition
+from shardwell.steps.pii import Pii
+from tests.support.text_steps import through
+
+_FILTERS: dict[str, Step] = {
+    "gopher-repetition": GopherRepetition(),
+    "gopher-quality": GopherQuality(),
+    "c4": C4(terminal_punctuation=False),
+    "fineweb-quality": FinewebQuality(),
+}
+_STEPS = """
+[[step]]
+use = "gopher-repetition"
+[[step]]
+use = "gopher-quality"
+[[step]]
+use = "c4"
+terminal_punctuation = false
+[[step]]
+use = "fineweb-quality"
+"""
+_CORES = os.cpu_count() or 1
+_SHARDS, _PAGES, _PEER_PAGES = 4 * _CORES, 12_500, 1_000
+_AWKWARD_BYTES = 20 * MB
+
+
+def speed(bench: Bench) -> Iterator[Row]:
+    """From gzipped JSON Lines to Parquet. datatrove would take too long, so it gets the first rows."""
+    if not web.available():
+        return
+    pages = web.pages(bench, _SHARDS, _PAGES)
+    with bench.fresh() as head:
+        _first_rows(pages, head, _CORES, _PEER_PAGES)
+        head_size, size = _text_bytes(head) / MB, _text_bytes(pages) / MB
+        kept_of_head = _sync(bench, head).json["rows"]["kept"]  # This also compiles the kernels.
+
+        def theirs() -> float:
+            with bench.fresh() as out:
+                peer = web.datatrove("quality", head, out)
+            if abs(peer.rows - kept_of_head) > 0.02 * _CORES * _PEER_PAGES:
+                raise SystemExit(f"datatrove keeps {peer.rows:,} rows, and we keep {kept_of_head:,}.")
+            return head_size / peer.seconds
+
+        rate, peer_rate = bench.medians(lambda: size / _sync(bench, pages).seconds, theirs)
+    measured = f"{rate:.1f} MB/s; datatrove {peer_rate:.3f} MB/s on the first {head_size:.0f} MB"
+    ratio = rate / peer_rate
+    yield Row(f"Four quality filters, {size:.0f} MB", measured, f"{ratio:.0f}x as fast", "100x", ratio >= 100)
+
+
+def agreement(bench: Bench) -> Iterator[Row]:
+    if not web.available():
+        return
+    sources = {"real": inputs.TOOLS.parent / "data/dolma", "generated": web.pages(bench, 1, 500)}
+    for kind, folder in sources.items():
+        with bench.fresh() as out:
+            web.datatrove("verdicts", folder, out)
+            verdicts = [json.loads(line) for line in (out / "verdicts.jsonl").read_bytes().splitlines()]
+        texts = list(_texts(folder))
+        for use, step in _FILTERS.items():
+            ours = through(texts, step)
+            same = sum((not rule) == (v[use] is True) for rule, v in zip(ours.rules, verdicts, strict=True))
+            share, work = same / len(texts), f"{use} on {len(texts)} {kind} pages"
+            yield Row(work, f"{same} as datatrove decides", f"{share:.1%}", "98%", share >= 0.98)
+            if use == "c4":
+                theirs = [verdicts[int(row)].get("c4_text") for row in ours.rows[ORIGIN].to_pylist()]
+                equal = [a == b for a, b in zip(ours.texts, theirs, strict=True) if b is not None]
+                yield Row(f"{work}, its text", f"{sum(equal)} of {len(equal)} equal", "", "all", all(equal))
+
+
+def linear_time(bench: Bench) -> Iterator[Row]:
+    """CPU time for each byte of one 20 MB document, over that of ordinary pages."""
+    if not web.available():
+        return
+    pages = list(_texts(web.pages(bench, 1, 5_000)))
+    documents = dict(awkward("\n".join(pages)[:_AWKWARD_BYTES]))
+    for work, steps in (("The four filters", list(_FILTERS.values())), ("pii", [Pii()])):
+        ordinary = _cost(pages, steps, bench.repeat + 1)
+        ratios = {name: _cost([text], steps, bench.repeat) / ordinary for name, text in documents.items()}
+        worst = max(ratios, key=ratios.__getitem__)
+        for name in dict.fromkeys(("one document", "equal words", "@ signs", worst)):
+            label = f"{work}, 20 MB: {name}" + f", the worst of {len(ratios)}" * (name == worst)
+            most = 10 if name == worst else 5
+            measured = f"{ratios[name] * ordinary:.1f} ns a byte; pages {ordinary:.1f}"
+            yield Row(label, measured, f"{ratios[name]:.1f}x the time", f"{most}x", ratios[name] <= most)
+
+
+def _cost(texts: list[str], steps: list[Step], repeat: int) -> float:
+    """Each step gets all of the text, whatever the others drop."""
+    column, times = pa.array(texts), []
+    for _ in range(repeat):
+        start = time.process_time()
+        for step in steps:
+            through(column, step)
+        times.append(time.process_time() - start)
+    return float(min(times) * 1e9 / column.nbytes)
+
+
+def _sync(bench: Bench, pages: Path) -> Ran:
+    recipe = pages / "quality.toml"
+    recipe.write_text(f'name = "quality"\nfrom = "web.toml"\nkeep_source = false\n{_STEPS}')
+    with bench.fresh() as store:
+        return bench.shardwell("sync", recipe, "--store", store, "--json")
+
+
+def _first_rows(pages: Path, folder: Path, shards: int, rows: int) -> None:
+    folder.mkdir()
+    (folder / "web.toml").write_bytes((pages / "web.toml").read_bytes())
+    for path in sorted(pages.glob("*.gz"))[:shards]:
+        with gzip.open(path) as lines:
+            (folder / path.name).write_bytes(gzip.compress(b"".join(islice(lines, rows))))
+
+
+def _texts(folder: Path) -> Iterator[str]:
+    for path in sorted(folder.rglob("*.gz")):
+        with gzip.open(path) as lines:
+            yield from (json.loads(line)["text"] for line in lines if line.strip())
+
+
+def _text_bytes(folder: Path) -> int:
+    return sum(len(text.encode()) for text in _texts(folder))
