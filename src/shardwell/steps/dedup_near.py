@@ -1,0 +1,41 @@
+"""`dedup-near`: of texts that share most of their n-grams, keep the first."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta
+
+from shardwell.dedup.dropping import RULE
+from shardwell.dedup.keys import KeySink
+from shardwell.dedup.step import DedupStep
+from shardwell.model.stage import Workspace
+from shardwell.model.step import Effect, Given, Ready, Sink
+
+
+class DedupNear(DedupStep, frozen=True):
+    ngram: Annotated[int, Meta(ge=1, le=100)] = 5
+    bands: Annotated[int, Meta(ge=1, le=500)] = 14
+    rows: Annotated[int, Meta(ge=2, le=200)] = 8
+    """A single minimum has too few bits to keep unrelated texts apart."""
+
+    use: ClassVar[str] = "dedup-near"
+
+    def check(self, given: Given) -> Effect:
+        given.column(given.text)
+        for ref in self.against:
+            given.revision(ref)
+        return Effect(rules=(RULE,))
+
+    def key_settings(self) -> Any:
+        # A later Unicode has more letters, and keys from before and after would not always match.
+        return [self.ngram, self.bands, self.rows, unicodedata.unidata_version]
+
+    def keys(self, ready: Ready) -> Callable[[Workspace], Sink]:
+        from shardwell.dedup.minhash import band_keys
+
+        keys_of = partial(band_keys, ngram=self.ngram, bands=self.bands, rows=self.rows)
+        return partial(KeySink, ready.text, keys_of, self.bands, self.bounds)
