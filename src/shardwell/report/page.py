@@ -15,6 +15,7 @@ from shardwell.model.secrets import redact
 from shardwell.model.text import plural, printable, size
 from shardwell.report.charts import Chart, chart_of
 from shardwell.report.contents import Contents, load
+from shardwell.report.copies import evidence_of
 from shardwell.report.diff import change_lines, compare, previous, shard_changes, total_lines
 from shardwell.report.samples import Cell, sample_columns, sample_rejects
 from shardwell.store.shelf import Shelf
@@ -49,6 +50,7 @@ def report_html(shelf: Shelf, commit: Commit) -> str:
             for name, it in contents.info.splits.items()
         ],
         steps=_steps(commit),
+        copies=evidence_of(contents),
         charts=_charts(contents),
         samples=samples,
         no_samples=no_samples,
