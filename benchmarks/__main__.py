@@ -9,7 +9,18 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import arrays, inputs, json_array, limits, overhead, overlap, scale, stopping, throughput
+from benchmarks import (
+    arrays,
+    filters,
+    inputs,
+    json_array,
+    limits,
+    overhead,
+    overlap,
+    scale,
+    stopping,
+    throughput,
+)
 from benchmarks.bench import ROOT, Bench, Row
 from shardwell.cli.output import table
 from shardwell.deployments.schedule import REFRESH_CRON
@@ -30,6 +41,9 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "scale-dolma": scale.dolma,
     "task-cost": limits.task_cost,
     "publishing": limits.publishing,
+    "filters": filters.speed,
+    "filters-agreement": filters.agreement,
+    "filters-linear": filters.linear_time,
     "json-array": json_array.json_array,
 }
 _VERDICTS = {True: "met", False: "MISSED", None: ""}
