@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --python .venv --constraints requirements.lock
 
-.PHONY: demo test test-slow lint bench lock
+.PHONY: demo test test-slow test-lowest test-newest lint bench lock
 
 demo: .venv/.runtime
 	@.venv/bin/shardwell demo
@@ -14,7 +14,16 @@ test: .venv/.development
 # These also need Chromium, PostgreSQL, SeaweedFS and docker-compose, which .ci/run installs.
 test-slow: .venv/.development .tools/peers/.installed
 	SHARDWELL_PEERS_PYTHON=$(CURDIR)/.tools/peers/bin/python \
-		.venv/bin/pytest --quiet --numprocesses 2 --dist loadgroup -m slow -rs $(ARGS)
+		.venv/bin/pytest --quiet --numprocesses 2 --dist loadgroup -m slow $(ARGS)
+
+# The ends of the dependencies' ranges. The lowest Prefect does not say that it fails on a later FastAPI.
+lowest := echo 'fastapi<0.137' | $(UV) pip compile --resolution lowest-direct --constraints -
+newest := $(UV) pip compile
+test-lowest test-newest: test-%: | $(UV)
+	$(UV) venv --quiet --clear --python .tools/uv/bin/python .tools/$*
+	$($*) --quiet --python .tools/$* pyproject.toml --all-extras --output-file .tools/$*/pins.txt
+	$(UV) pip install --quiet --python .tools/$* --constraints .tools/$*/pins.txt --editable '.[all]' --group dev
+	.tools/$*/bin/pytest --quiet --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: .venv/.development
 	.venv/bin/ruff check .

@@ -13,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 from prefect import get_client
 from prefect.logging.handlers import PrefectConsoleHandler
-from prefect.settings import Settings, temporary_settings
+from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, Settings, temporary_settings
 
 from shardwell.errors import ShardwellError, UsageError
 from shardwell.model.secrets import redact
@@ -30,7 +30,7 @@ def talking_to(url: str, *, is_temporary: bool) -> Iterator[None]:
     if is_temporary:
         # What the caller's own flows have queued is for another server.
         flush_events_and_logs(_FLUSH_SECONDS)
-    with temporary_settings({"api.url": url}) as settings, _quiet_terminal():
+    with temporary_settings({PREFECT_API_URL: url}) as settings, _quiet_terminal():
         _check_health(url)
         gone, finished = threading.Event(), threading.Event()
         threading.Thread(target=_watch, args=(url, settings, gone, finished), daemon=True).start()
@@ -62,7 +62,7 @@ def _watch(url: str, settings: Settings, gone: threading.Event, finished: thread
     """Prefect retries each request for a minute, and makes half a dozen to end a run. Spare them."""
     retries, seen = settings.client.max_retries, time.monotonic()
     with (
-        temporary_settings({"api.url": url, "client.max_retries": 0}),
+        temporary_settings({PREFECT_API_URL: url, PREFECT_CLIENT_MAX_RETRIES: 0}),
         get_client(sync_client=True) as client,
     ):
         while not finished.wait(2):
