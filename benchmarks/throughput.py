@@ -95,4 +95,4 @@ def criteo(bench: Bench) -> Iterator[Row]:
     ours, theirs = bench.medians(sync, _Peer(bench, "criteo", inputs.criteo(bench.inputs, fewer), fewer))
     ratio = (rows / ours) / (fewer / theirs)
     measured = f"{ours:.1f} s; the original {theirs:.1f} s for {fewer:,}"
-    yield Row(work, measured, f"{ratio:.1f}x the rows a second", "15x", ratio >= 15)
+    yield Row(work, measured, f"{ratio:.1f}x the rows a second", "30x", ratio >= 30)

@@ -53,7 +53,7 @@ def number_key(value: np.float64) -> np.uint64:
 
 
 @inlined
-def scattered(key: np.uint64) -> np.uint64:
+def _scattered(key: np.uint64) -> np.uint64:
     """Different keys stay different, and every bit bears on all others."""
     key = (key ^ (key >> u64(30))) * u64(0xBF58476D1CE4E5B9)
     key = (key ^ (key >> u64(27))) * u64(0x94D049BB133111EB)
@@ -85,4 +85,4 @@ def _hash_rows(
 @kernel
 def _below(hashes: Hashes, salt: np.uint64, limit: np.uint64, out: NDArray[np.bool_]) -> None:
     for i in range(hashes.size):
-        out[i] = scattered(hashes[i] ^ salt) < limit
+        out[i] = _scattered(hashes[i] ^ salt) < limit

@@ -1,4 +1,4 @@
-"""One block of lines as a chunk: the scanner takes the ordinary lines, the careful reader the rest."""
+"""One block of lines as a chunk: compiled readers take the ordinary lines, the careful one the rest."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.chunks import Chunk, pooled
 from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, NUMBERS
-from shardwell.datasets.criteo.layout import LineLayout
+from shardwell.datasets.criteo.layout import IGNORED, LineLayout
 from shardwell.datasets.criteo.lines import PADDING, ParsedLine, parse_line
 from shardwell.datasets.criteo.scanner import eight_bytes, most_rows, scan
+from shardwell.datasets.criteo.tiles import TILE, read_tiles, tile_room
 
 _HEX = re.compile("[0-9a-f]{8}")
 
@@ -37,10 +38,18 @@ def parse_block(text: NDArray[np.uint8], layout: LineLayout) -> Parsed:
     octets, separator, roles = eight_bytes(text), ord(layout.separator), np.array(layout.roles, np.int64)
     words, rejected = {"": 0}, array("q")
     at = rows = other_lines = repaired = 0
-    while True:
-        at, stop, rows = scan(text, octets, at, end, separator, roles, rows, numbers, cells, is_word)
-        if at >= end:
-            break
+    tiles, stretch = tile_room(), TILE
+    limit = 0 if layout.separator == "\t" and IGNORED not in layout.roles else end
+    while at < end:
+        if at >= limit:
+            before = rows
+            at, rows = read_tiles(text, octets, at, end, roles, rows, numbers, cells, is_word, *tiles)
+            # Where tile after tile fails, the next is tried ever later.
+            stretch = TILE if rows > before else 2 * stretch
+            limit = min(at + stretch, end)
+        at, stop, rows = scan(text, octets, at, limit, separator, roles, rows, numbers, cells, is_word)
+        if stop < 0:
+            continue
         row = parse_line(text[at:stop].tobytes(), layout)
         if isinstance(row, ParsedLine):
             numbers[:, rows] = row.numbers

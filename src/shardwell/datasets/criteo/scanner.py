@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import NUMBERS
 from shardwell.formats.compiled import inlined, kernel
+from shardwell.formats.jsonl.vectors import WIDTH, line_feeds, lowest_bit, pointer
+from shardwell.text.instructions import bit_count, equal
 
 # Unsigned throughout: numba tests every signed index for being negative.
 u64 = np.uint64
@@ -31,12 +32,13 @@ def eight_bytes(text: NDArray[np.uint8]) -> NDArray[np.uint64]:
 @kernel
 def most_rows(text: NDArray[np.uint8]) -> int:
     """The lines of a block that are not empty. They end where a line end follows any other byte."""
-    count = np.uint32(0)
-    for at in range(text.size - 1):
-        this, following = text[at], text[at + 1]
-        ends = (this != 10) & (this != 13) & ((following == 10) | (following == 13))
-        count = np.uint32(count + np.uint32(ends))
-    return int(count)
+    data, count, whole = pointer(text), 0, (text.size - 1) // WIDTH * WIDTH
+    for at in range(0, whole, WIDTH):
+        ends = line_feeds(data, at + 1) | equal(data, at + 1, "\r")
+        count += bit_count(ends & ~(line_feeds(data, at) | equal(data, at, "\r")))
+    for at in range(whole, text.size - 1):
+        count += text[at] not in (10, 13) and text[at + 1] in (10, 13)
+    return count
 
 
 @inlined
@@ -60,7 +62,7 @@ def _leading_digits(octet: np.uint64) -> tuple[np.uint64, np.uint64]:
     """The value of up to seven decimal digits, and how many there are, without a branch."""
     digits = octet ^ _ZEROS
     others = (((digits + _PAST_NINE) | digits) & _HIGH) | u64(1 << 63)
-    length = u64(trailing_zeros(others)) >> u64(3)
+    length = u64(lowest_bit(np.int64(others))) >> u64(3)
     value = (digits << _8) << (u64(56) - _8 * length)
     value = (value * _10 + (value >> _8)) & u64(0x00FF00FF00FF00FF)
     value = (value * u64(100) + (value >> u64(16))) & u64(0x0000FFFF0000FFFF)
@@ -80,10 +82,10 @@ def scan(
     cells: NDArray[np.uint32],
     is_word: NDArray[np.uint32],
 ) -> tuple[int, int, int]:
-    """Fill rows from `row` on, as `chunks.Chunk` describes them, until `end` or an unusual line.
+    """Fill rows from `row` on, as `chunks.Chunk` describes them, until an unusual line or one past `end`.
 
     A line is unusual, too, when the type of `numbers` cannot hold one of its values.
-    Returns where that line starts and stops, and the next free row.
+    Returns where that line starts, where it stops or -1 if it is past `end`, and the next free row.
     """
     at, mark, last = u64(start), u64(separator), roles.size - 1
     while at < u64(end):
@@ -154,4 +156,4 @@ def scan(
         at += u64(text[at - _1] == _CR and text[at] == _LF)
         is_word[slot] = words
         row += 1
-    return end, end, row
+    return _signed(at), -1, row

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from shardwell.datasets.criteo.chunks import Chunk, read_chunk
 from shardwell.datasets.criteo.hashes import Hashes, below, row_hashes
 from shardwell.datasets.criteo.settings import Settings
+from shardwell.datasets.criteo.shuffle import shuffled
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Outcome, Workspace
 
@@ -96,9 +97,7 @@ def drawn_records(rows: int, settings: Settings) -> NDArray[np.bool_]:
     The rows after the last full record count as one more, short record.
     """
     length = settings.line_per_sample
-    order = np.arange(rows, dtype=np.uint32)
-    np.random.RandomState(settings.seed).shuffle(order)
-    drawn = order[: int(rows * settings.test_size)]
+    drawn = shuffled(rows, settings.seed)[: int(rows * settings.test_size)]
     in_test = np.zeros(-(-rows // length), np.bool_)
     for start in range(0, len(drawn), _PIECE):
         piece = drawn[start : start + _PIECE]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +57,7 @@ def overall_ranges(stats: Sequence[Receipt]) -> Ranges:
 
 
 def merge_counts(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
-    """A column at a time, so that memory follows the largest column's values."""
+    """Two columns at a time, so that memory follows the largest columns' values."""
     paths = [workspace.fetch(file) for file in files]
 
     def summed(column: int) -> pa.RecordBatch:
@@ -68,5 +69,6 @@ def merge_counts(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
         return words.batch(*counter.result())
 
     merged = workspace.scratch / "merged.arrow"
-    write_counts(merged, map(summed, range(CATEGORIES)))
+    with ThreadPoolExecutor(2) as pool:
+        write_counts(merged, pool.map(summed, range(CATEGORIES)))
     return Outcome((workspace.keep(merged),))

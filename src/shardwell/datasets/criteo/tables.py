@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import FIELDS, INTEGERS, WORD
 from shardwell.formats.compiled import inlined, kernel
+from shardwell.formats.jsonl.vectors import pointer
+from shardwell.text.instructions import prefetch
 
 Keys = NDArray[np.uint64]
 Counts = NDArray[np.uint32]
@@ -25,6 +27,9 @@ _NUMBER_BITS = u64(31)
 _NUMBER = u64(2**31 - 1)
 _FIRST_SLOTS = 1 << 15
 _SPARSE_SLOTS = 1 << 22
+_CACHED_SLOTS = 1 << 15
+_AHEAD = u64(24)
+"""In a table that the cache does not hold, a slot is asked for so many keys before its turn."""
 
 
 class KeyCounts:
@@ -74,10 +79,20 @@ def id_tables(columns: Sequence[Keys]) -> list[Keys]:
 
 
 @inlined
+def _home(slots: Keys, tag: np.uint64) -> np.uint64:
+    return ((tag * _SPREAD) >> u64(32)) & (u64(slots.size) - _1)
+
+
+@inlined
+def _expect(slots: Keys, keys: Keys, at: np.uint64) -> None:
+    if slots.size > _CACHED_SLOTS and at + _AHEAD < u64(keys.size):
+        prefetch(pointer(slots), np.int64(_home(slots, keys[at + _AHEAD] + _1)))
+
+
+@inlined
 def _find(slots: Keys, tag: np.uint64) -> np.uint64:
     """The slot that has this key, or else the free one where it belongs."""
-    size = u64(slots.size)
-    at = (((tag * _SPREAD) >> u64(32)) * size) >> u64(32)
+    size, at = u64(slots.size), _home(slots, tag)
     while min(slots[at], (slots[at] >> _NUMBER_BITS) ^ tag):
         at = (at + _1) & (size - _1)
     return at
@@ -91,6 +106,7 @@ def _count(
     for i in range(u64(start), u64(keys.size)):
         if distinct == order.size:
             return np.int64(i), distinct  # type: ignore[return-value]
+        _expect(slots, keys, i)
         tag = keys[i] + _1
         at = _find(slots, tag)
         old = slots[at]
@@ -110,13 +126,20 @@ def _move(entries: Keys, slots: Keys) -> None:
 @kernel
 def look_up(slots: Keys, keys: Keys, unknown: int, out: NDArray[np.int32]) -> None:
     """Each key's number. `unknown` stands in for a key that is absent, and is below all numbers."""
-    for i in range(keys.size):
+    for i in range(u64(keys.size)):
+        _expect(slots, keys, i)
         out[i] = max(slots[_find(slots, keys[i] + _1)] & _NUMBER, u64(unknown))
 
 
 @kernel
 def column_keys(cells: Counts, is_word: Counts, column: int, words: Keys, rows: Counts, out: Keys) -> None:
     """`words` gives the place of each of the chunk's words in the caller's own list."""
+    if words.size == 1 and rows[-1] - rows[0] == rows.size - 1:
+        # The usual case, which is vectorised: rows that follow each other, and no word but the empty one.
+        first, bit = u64(rows[0]), np.uint32(column)
+        for i in range(u64(rows.size)):
+            out[i] = u64(cells[first + i]) | u64((is_word[first + i] >> bit) & np.uint32(1)) << u64(32)
+        return
     for i in range(rows.size):
         cell, flag = u64(cells[rows[i]]), _0 - u64((is_word[rows[i]] >> column) & 1)
         out[i] = (cell & ~flag) | ((_WORD + words[cell & flag]) & flag)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import FIELD_NAMES, FIELDS, INTEGERS, WORD
-from shardwell.datasets.criteo.hashes import Hashes, number_key, scattered
+from shardwell.datasets.criteo.hashes import Hashes, number_key
 from shardwell.formats.compiled import kernel
 
 EXACT_DISTINCT = 4096
@@ -19,10 +19,10 @@ EXACT_DISTINCT = 4096
 
 Group = tuple[str, str]
 """A split and a day."""
+Short = NDArray[np.uint32]
 
-u64 = np.uint64
-_RECENT = 1 << 13
-_ALL = u64(2**64 - 1)
+u32, u64 = np.uint32, np.uint64
+_RECENT = 1 << 14
 _EMPTY, _UNKNOWN, _SUM, _SQUARES, _LEAST, _MOST = range(6)
 _DIGITS = 6
 
@@ -31,36 +31,37 @@ class Distinct:
     """The smallest hashes of a field's values. How small they are tells how many values there were."""
 
     def __init__(self) -> None:
-        self._held = [np.empty(0, u64)]
+        self._held = [np.empty(0, u32)]
         self._count = 0
-        self._limit = _ALL
-        self._recent: Hashes | None = None
+        self._limit = 2**32 - 1
+        self._recent: Short | None = None
 
-    def see(self, keys: Hashes) -> None:
-        """Overwrites `keys`."""
+    def see(self, hashes: Short) -> None:
+        """Overwrites them."""
         if self._recent is None:
-            self._recent = np.full(_RECENT, _ALL)
-        self.add(keys[: _sift(keys, self._limit, self._recent)])
+            self._recent = ~np.arange(_RECENT, dtype=u32)  # No slot starts with a hash that belongs there.
+        if new := _sift(hashes, self._limit, self._recent):
+            self.add(hashes[:new])
 
-    def add(self, hashes: Hashes) -> None:
+    def add(self, hashes: Short) -> None:
         self._held.append(hashes[hashes <= self._limit])
         self._count += len(self._held[-1])
         if self._count > 2 * EXACT_DISTINCT or len(self._held) > 256:
             self.smallest()
 
-    def smallest(self) -> Hashes:
+    def smallest(self) -> Short:
         ordered = np.sort(np.concatenate(self._held))
         ordered = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])[: EXACT_DISTINCT + 1]
         self._held, self._count = [ordered], 0
         if len(ordered) > EXACT_DISTINCT:
-            self._limit = ordered[-1]
+            self._limit = int(ordered[-1])
         return ordered
 
     def count(self) -> int:
         hashes = self.smallest()
         if len(hashes) <= EXACT_DISTINCT:
             return len(hashes)
-        return max(round(EXACT_DISTINCT * 2**64 / int(hashes[-1])), len(hashes))
+        return max(round(EXACT_DISTINCT * 2**32 / int(hashes[-1])), len(hashes))
 
 
 class Tally:
@@ -73,13 +74,14 @@ class Tally:
         self, field: int, values: NDArray[np.floating], rows: NDArray[np.uint32], maximum: float, room: Hashes
     ) -> None:
         _measure(values, rows, maximum, self._sums[field], room)
-        self._distinct[field].see(room)
+        _hash_keys(room, hashes := np.empty(len(room), u32))
+        self._distinct[field].see(hashes)
 
     def see_categories(self, field: int, keys: Hashes, ids: NDArray[np.int32]) -> None:
-        """A key must mean the same in every task. Overwrites them."""
-        self._sums[field, _EMPTY] += np.count_nonzero(keys == u64(WORD))
+        """A key must mean the same in every task."""
+        self._sums[field, _EMPTY] += _hash_keys(keys, hashes := np.empty(len(keys), u32))
         self._sums[field, _UNKNOWN] += np.count_nonzero(ids == field)
-        self._distinct[field].see(keys)
+        self._distinct[field].see(hashes)
 
     def merge(self, stored: Stored) -> None:
         sums = np.frombuffer(stored.sums).reshape(FIELDS, -1)
@@ -88,7 +90,7 @@ class Tally:
         np.minimum(self._sums[:, _LEAST], sums[:, _LEAST], out=self._sums[:, _LEAST])
         np.maximum(self._sums[:, _MOST], sums[:, _MOST], out=self._sums[:, _MOST])
         for distinct, hashes in zip(self._distinct, stored.hashes, strict=True):
-            distinct.add(np.frombuffer(hashes, u64))
+            distinct.add(np.frombuffer(hashes, u32))
 
     def stored(self, group: Group) -> Stored:
         hashes = [distinct.smallest().tobytes() for distinct in self._distinct]
@@ -164,18 +166,26 @@ def _measure(
 
 
 @kernel
-def _sift(keys: Hashes, limit: np.uint64, recent: Hashes) -> int:
-    """Put first the keys' hashes up to `limit`, without most repeats, and count them."""
-    count = u64(0)
+def _hash_keys(keys: Hashes, out: Short) -> int:
+    """Categories of eight hex digits stay different. Returns how many keys are the empty category."""
+    empty = u64(0)
     for i in range(keys.size):
-        hashed = scattered(keys[i] + u64(1))
-        keys[count] = hashed
-        count += u64(hashed <= limit)
-    small, count = count, u64(0)
-    for i in range(small):
-        hashed = keys[i]
-        slot = hashed & u64(_RECENT - 1)
-        keys[count] = hashed
-        count += u64(recent[slot] != hashed)
-        recent[slot] = hashed
-    return np.int64(count)  # type: ignore[return-value]
+        empty += u64(keys[i] == u64(WORD))
+        hashed = u32(u32(keys[i]) + u32(u32(keys[i] >> u64(32)) * u32(0x9E3779B1)) + u32(0x7F4A7C15))
+        hashed = u32(u32(hashed ^ (hashed >> u32(16))) * u32(0x85EBCA6B))
+        hashed = u32(u32(hashed ^ (hashed >> u32(13))) * u32(0xC2B2AE35))
+        out[i] = hashed ^ (hashed >> u32(16))
+    return np.int64(empty)  # type: ignore[return-value]
+
+
+@kernel
+def _sift(hashes: Short, limit: int, recent: Short) -> int:
+    """Put first the hashes up to `limit`, without most repeats, and count them."""
+    count = 0
+    for hashed in hashes:
+        slot = u64(hashed) & u64(_RECENT - 1)
+        # One branch, which is seldom taken: a field has few values, or else few below the limit.
+        if min(np.int64(recent[slot] ^ hashed), limit + 1 - np.int64(hashed)) > 0:
+            recent[slot] = hashes[count] = hashed
+            count += 1
+    return count

@@ -25,6 +25,8 @@ _FEW = 128
 _UNSAMPLED = 1 << 18
 _SAMPLE = 64
 """After a tensor's first `_UNSAMPLED` elements, one in this many is drawn for the quantiles."""
+_COMPILED_FROM = 1 << 22
+"""Only a tensor with more elements than this is worth importing numba for."""
 _SORTED_FIRST = 1 << 17
 _SCATTERED_SAMPLE = 16
 """After the first `_SORTED_FIRST` values, one in this many is drawn from a block with no frequent value."""
@@ -143,7 +145,12 @@ class Sketch:
 
     def _summarise_elements(self, values: Array) -> None:
         in_full = max(0, _UNSAMPLED - self.moments.count)
-        moments, values = measure(values)
+        if self.moments.count >= _COMPILED_FROM and values.itemsize == 4:
+            from shardwell.info.statistics.lanes import measure_many
+
+            moments, values = measure_many(values)
+        else:
+            moments, values = measure(values)
         self.moments = combine(self.moments, moments)
         self._count_each(_sorted(values[:in_full]), 1)
         if len(rest := values[in_full:]):
