@@ -210,7 +210,7 @@ def _member_patterns(
     for file in files:
         if file.member:
             archives.setdefault(file.location, {})[file.member] = file.split
-    found = {}
+    found: dict[tuple[str, str], str] = {}
     for location, splits in archives.items():
         if argument.members and len(set(splits.values())) == 1:
             patterns = dict.fromkeys(splits, "::".join(argument.members))
