@@ -57,7 +57,8 @@ def _runs(blocks: Iterator[bytes], unit: str, ledger: Ledger, name: str) -> Iter
         first, last = _ends(held, start, unit)
         if not skipping and (first or len(held)) > MAX_ROW_BYTES + 1:
             ledger.read += 1
-            ledger.reject(line, f"it is over {MAX_ROW_BYTES >> 20} MiB", held[:REJECT_TEXT_BYTES], file=name)
+            kept = bytes(held[:REJECT_TEXT_BYTES])
+            ledger.reject(line, f"it is over {MAX_ROW_BYTES >> 20} MiB", kept, file=name)
             skipping = True
         done = 0
         if skipping:

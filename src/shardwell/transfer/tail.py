@@ -6,6 +6,7 @@ import re
 
 from shardwell.model.settings import absolute, is_http
 from shardwell.transfer import bucket
+from shardwell.transfer.filesystems import filesystem_of, reading
 from shardwell.transfer.local_site import LocalSite
 from shardwell.transfer.retry import HostAccess, persist
 
@@ -31,9 +32,7 @@ def _by_range(url: str, limit: int) -> bytes:
 
 
 def _by_seeking(url: str, limit: int) -> bytes:
-    import fsspec
-
     length = bucket.probe(url).length or 0
-    with bucket.reading(url):
-        files, path = fsspec.url_to_fs(url)
+    with reading(url):
+        files, path = filesystem_of(url)
         return bytes(files.cat_file(path, start=max(length - limit, 0), end=length))

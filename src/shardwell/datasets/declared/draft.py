@@ -208,7 +208,8 @@ def _objects(lines: bytes) -> list[dict[str, Any]]:
 def _from_lines(heads: list[Head], given: Mapping[str, Any]) -> Guess:
     """A table only where the name or the lines show one."""
     form, dialect = given.get("format"), Dialect(**given.get("csv", {}))
-    encoding, doubts = dialect.encoding or given.get("encoding"), []
+    encoding = dialect.encoding or given.get("encoding")
+    doubts: list[str] = []
     if form != "text":
         outlines = [_outline(head, replace(dialect, encoding=encoding), form) for head in heads]
         tables = [it for it in outlines if form or it.is_table or _TABLE_NAME.search(it.name)]

@@ -71,7 +71,7 @@ class _Guesser:
 
 
 def _has_plain_names(struct: pa.DataType) -> bool:
-    return 0 < struct.num_fields == len({field.name for field in struct if field.name.strip()})
+    return 0 < int(struct.num_fields) == len({field.name for field in struct if field.name.strip()})
 
 
 def _scalar_type(kinds: list[pa.DataType], families: set[str]) -> str:

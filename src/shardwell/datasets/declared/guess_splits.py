@@ -34,7 +34,8 @@ def splits_of(paths: Sequence[str]) -> tuple[list[str], list[str]]:
     # In ~/dev/corpus, with train and test below it, dev is only where the user keeps things.
     below = {next(filter(None, map(_only, names[shared:])), None) for names in parts} - {None}
     start = shared if len(below) > 1 or "tests" in parts[0][:shared] else 0
-    splits, doubts, unnamed = [], {}, []
+    splits, unnamed = [], []
+    doubts: dict[tuple[str, str, str], str] = {}
     for path, names in zip(paths, parts, strict=True):
         split, decider = _decide(names[start:], shared - start)
         heeded = [name for at, name in enumerate(names) if at >= shared or not decider or _only(name)]

@@ -64,7 +64,7 @@ def fault(spelled: str) -> str:
 
 
 def spell_column(column: pa.Field) -> str:
-    return _spell(column) + "?" * column.nullable
+    return _spell(column) + ("?" if column.nullable else "")
 
 
 def scalar(name: str, spelled: str, *, nullable: bool = True) -> pa.Field:
