@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from distributed import KilledWorker
 from prefect import get_run_logger
@@ -42,7 +43,7 @@ class DaskRunner:
         self._id = uuid.uuid4().hex
         self._site = ClusterSite(dask.client, is_stopped, progress.add_bytes)
         self._outcomes = TaskOutcomes()
-        self._threads = 0
+        self._threads = self._machines = 0
         self._counted = 0.0
         self._manned = time.monotonic()
         dask.client.subscribe_topic(PROGRESS_TOPIC, self._hear)
@@ -57,6 +58,11 @@ class DaskRunner:
                     f"The Dask cluster has had no worker for {WAIT_FOR_WORKERS} s. Start one."
                 )
         return max(1, self._threads)
+
+    @property
+    def machines(self) -> int:
+        self.slots  # noqa: B018 - counts them
+        return self._machines
 
     def here(self, call: Call[T]) -> T:
         self._site.check()
@@ -97,6 +103,7 @@ class DaskRunner:
             raise ShardwellError(_GONE) from None
         self._outcomes.compare(threads)
         self._threads, self._counted = sum(threads.values()), time.monotonic()
+        self._machines = len({urlsplit(address).hostname for address in threads})
         if self._threads:
             self._manned = self._counted
 

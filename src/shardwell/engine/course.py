@@ -54,7 +54,7 @@ class Course:
             valid, due = overlay(valid, copies), [shard for shard in due if shard.id not in copied]
         return Stage(
             valid=valid,
-            due=(unit.due(job) for unit in plan.supply.units(due)),
+            due=(unit.due(job, self.runner.machines) for unit in plan.supply.units(due)),
             count=len(due),
             allowed=allowance(job.options.max_failed_shards or "0", plan.size),
             builds_shards=len(job.pipeline.segments) == 1,

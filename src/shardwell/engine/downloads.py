@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from shardwell.engine.job import Job
 from shardwell.engine.scratch import disk_errors, downloads_folder
-from shardwell.engine.stage import Built
+from shardwell.engine.stage import Built, Divided
 from shardwell.errors import Cancelled, CorruptFile, DataError, StoreError
 from shardwell.model.receipt import InputFile
 from shardwell.model.settings import is_local
@@ -15,10 +15,10 @@ from shardwell.model.work import Site
 from shardwell.transfer.fetch import Fetch, FileRequest
 from shardwell.transfer.retry import HostAccess
 
-Build = Callable[[Mapping[str, Fetch]], Built]
+Build = Callable[[Mapping[str, Fetch]], Built | Divided]
 
 
-def with_downloads(job: Job, requests: Sequence[FileRequest], site: Site, build: Build) -> Built:
+def with_downloads(job: Job, requests: Sequence[FileRequest], site: Site, build: Build) -> Built | Divided:
     try:
         return _once(job, requests, site, build)
     except CorruptFile:
@@ -33,16 +33,17 @@ def verified(files: Mapping[str, Fetch]) -> tuple[InputFile, ...]:
     return tuple(file.confirm() for file in files.values())
 
 
-def _once(job: Job, requests: Sequence[FileRequest], site: Site, build: Build) -> Built:
+def _once(job: Job, requests: Sequence[FileRequest], site: Site, build: Build) -> Built | Divided:
     access, folder = HostAccess(site, job.options.max_connections), downloads_folder(job.shelf)
     files = {request.role: Fetch(request, folder, access) for request in requests}
     keep = True  # Unless the shard is done with, so that the next try resumes them.
     try:
         with disk_errors(job.shelf):
             built = _on_one_version(files, build)
-            for file in files.values() if job.options.keep_downloads else ():
+            is_done = isinstance(built, Built)
+            for file in files.values() if is_done and job.options.keep_downloads else ():
                 file.give_name()
-        keep = job.options.keep_downloads
+        keep = job.options.keep_downloads or not is_done
         return replace(built, downloaded=sum(file.downloaded for file in files.values()))
     except DataError:
         keep = False
@@ -52,7 +53,7 @@ def _once(job: Job, requests: Sequence[FileRequest], site: Site, build: Build) -
             file.close(keep=keep)
 
 
-def _on_one_version(files: Mapping[str, Fetch], build: Build) -> Built:
+def _on_one_version(files: Mapping[str, Fetch], build: Build) -> Built | Divided:
     """A download that had to start over has given the parser bytes of two versions."""
     try:
         return build(files)

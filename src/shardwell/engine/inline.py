@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class InlineRunner:
-    slots = 1
+    slots = machines = 1
 
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()

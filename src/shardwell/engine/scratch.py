@@ -28,6 +28,11 @@ def scratch_root(shelf: Shelf) -> Path:
     return Path(platformdirs.user_cache_dir("shardwell"), FOLDER, shelf.name)
 
 
+def is_in_store(shelf: Shelf) -> bool:
+    """Whether the scratch folder is, and so on a disk that all workers see."""
+    return shelf.files.is_local and not os.environ.get("SHARDWELL_SCRATCH")
+
+
 def downloads_folder(shelf: Shelf) -> Path:
     return scratch_root(shelf) / "downloads"
 

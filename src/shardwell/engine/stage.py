@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -59,12 +60,26 @@ class Built:
         return f"{receipt.shard}: {'; '.join(filter(None, facts))}."
 
 
+@dataclass(frozen=True)
+class Divided:
+    """A unit has found that it is large, and leaves its work to others."""
+
+    parts: Callable[[int], Sequence[Due]]
+    """By the number of workers that it can count on."""
+    finish: Callable[[Site], Built]
+    """Runs after them, and makes up for any that failed."""
+    downloaded: int = 0
+
+    def __str__(self) -> str:
+        return "It is large, so tasks of their own build its parts."
+
+
 class Due(NamedTuple):
     """A unit that has no valid receipt."""
 
     task: str
     name: str
-    run: Callable[[Site], Built]
+    run: Callable[[Site], Built | Divided]
     """It saves its receipt."""
 
 
@@ -117,10 +132,10 @@ def run_stage(stage: Stage, runner: Runner, tally: Tally) -> pa.Table:
 
 
 def _outcomes(stage: Stage, runner: Runner) -> Generator[tuple[Due, Built | ShardwellError], None, None]:
-    bundles = _Bundles(iter(stage.due), share=stage.count > SHARE_TASKS_ABOVE)
-    # A second round gives its own task to each unit that a shared one could not settle.
-    for _ in range(2 if stage.count else 0):
-        with closing(runner.spread(bundles.calls())) as results:
+    bundles = _Bundles(stage, runner)
+    # Calls whose worker died are run last, and what follows from them needs another round.
+    while bundles.has_more():
+        with closing(runner.spread(bundles)) as results:
             for call, result in results:
                 yield from bundles.settle(call, result)
 
@@ -159,49 +174,92 @@ class _Failures:
             raise DataError(f"Stopped after {self.in_a_row:,} shards failed in a row.")
 
 
-_Outcome = tuple[list[Built | ShardwellError], float]
+_Outcome = tuple[list[Built | Divided | ShardwellError], float]
+
+
+@dataclass(eq=False)
+class _Division:
+    finish: Due
+    downloaded: int
+    waiting: deque[Due]
+    running: int = 0
 
 
 class _Bundles:
-    """Packs units into calls. Sizes are unknown beforehand, so it goes by how long units have taken."""
+    """Packs units into calls. Sizes are unknown beforehand, so it goes by how long units have taken.
 
-    def __init__(self, units: Iterator[Due], *, share: bool) -> None:
-        self._units = units
-        self._share = share
+    An iterator that may have more again after a call is settled.
+    """
+
+    def __init__(self, stage: Stage, runner: Runner) -> None:
+        self._units, self._runner = iter(stage.due), runner
+        self._unstarted = self._unsettled = stage.count
+        self._share = stage.count > SHARE_TASKS_ABOVE
         self._size = 1
         self._alone: deque[Due] = deque()
-        self._running: dict[int, Sequence[Due]] = {}
+        self._divided: list[_Division] = []
+        self._running: dict[int, tuple[Sequence[Due], _Division | None]] = {}
 
-    def calls(self) -> Iterator[Call[_Outcome]]:
-        while bundle := [self._alone.popleft()] if self._alone else list(islice(self._units, self._size)):
-            label = bundle[0].name + (f" and {len(bundle) - 1} more" if len(bundle) > 1 else "")
-            call = Call(bundle[0].task, label, partial(_run_bundle, bundle), _report)
-            self._running[id(call)] = bundle
-            yield call
+    def has_more(self) -> bool:
+        return bool(self._unstarted or self._alone or self._divided)
+
+    def __iter__(self) -> _Bundles:
+        return self
+
+    def __next__(self) -> Call[_Outcome]:
+        # Parts come first, so that downloads do not pile up.
+        division = next((one for one in self._divided if one.waiting or not one.running), None)
+        if division:
+            bundle = [division.waiting.popleft() if division.waiting else division.finish]
+            division.running += 1
+        elif self._alone:
+            bundle = [self._alone.popleft()]
+        elif bundle := list(islice(self._units, self._size)):
+            self._unstarted -= len(bundle)
+        else:
+            self._unstarted = 0
+            raise StopIteration
+        label = bundle[0].name + (f" and {len(bundle) - 1} more" if len(bundle) > 1 else "")
+        call = Call(bundle[0].task, label, partial(_run_bundle, bundle), _report)
+        self._running[id(call)] = bundle, division
+        return call
 
     def settle(
         self, call: Call[_Outcome], result: _Outcome | ShardwellError
     ) -> Iterator[tuple[Due, Built | ShardwellError]]:
-        bundle = self._running.pop(id(call))
-        outcomes: Sequence[Built | ShardwellError]
+        bundle, division = self._running.pop(id(call))
+        outcomes: Sequence[Built | Divided | ShardwellError]
         if isinstance(result, ShardwellError):
             outcomes = [result] * len(bundle)
         else:
             outcomes, seconds = result
-            if self._share:
+            if self._share and not division:
                 fitting = int(_TASK_SECONDS * len(bundle) / max(seconds, 1e-3))
                 self._size = max(1, min(fitting, 8 * len(bundle), _MOST_IN_A_TASK))
         for unit, outcome in zip(bundle, outcomes, strict=True):
-            if len(bundle) > 1 and isinstance(outcome, TransientError | WorkerDied | HostDown):
+            if isinstance(outcome, Divided):
+                parts = outcome.parts(math.ceil(self._runner.slots / max(self._unsettled, 1)))
+                finish = unit._replace(run=outcome.finish)
+                self._divided.append(_Division(finish, outcome.downloaded, deque(parts)))
+            elif division and unit is not division.finish:
+                division.running -= 1
+                if isinstance(outcome, ShardwellError) and not isinstance(outcome, WorkerDied):
+                    division.waiting.clear()  # The finish meets the same fault, and reports it.
+            elif len(bundle) > 1 and isinstance(outcome, TransientError | WorkerDied | HostDown):
                 self._alone.append(unit)
             else:
+                if division:
+                    self._divided.remove(division)
+                if division and isinstance(outcome, Built):
+                    outcome = replace(outcome, downloaded=outcome.downloaded + division.downloaded)
+                self._unsettled -= 1
                 yield unit, outcome
 
 
 def _run_bundle(units: Sequence[Due], site: Site) -> _Outcome:
     """A unit with a task of its own fails that task. In a shared one, it leaves the others alone."""
     start = time.monotonic()
-    outcomes: list[Built | ShardwellError] = []
+    outcomes: list[Built | Divided | ShardwellError] = []
     for unit in units:
         site.check()
         try:

@@ -184,7 +184,10 @@ class CorpusStep(Step, frozen=True):
         raise NotImplementedError
 
     def keys(self, ready: Ready) -> Callable[[Workspace], Sink]:
-        """Called once in each worker, and its result once for each shard. It keeps "work" files."""
+        """Called once in each worker, and its result once for each shard, or part of a large one.
+
+        It keeps "work" files. Those of a shard's parts follow each other in its `ShardFiles`.
+        """
         raise NotImplementedError
 
     def decide(self, corpus: Corpus) -> Decision:

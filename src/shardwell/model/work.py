@@ -70,11 +70,16 @@ class Runner(Protocol):
     def slots(self) -> int:
         """How many calls run at once."""
 
+    @property
+    def machines(self) -> int:
+        """How many the workers are spread over."""
+
     def here(self, call: Call[T]) -> T:
         """Run in this process. For work whose argument or result is large."""
 
     def spread(self, calls: Iterable[Call[T]]) -> Generator[tuple[Call[T], T | ShardwellError], None, None]:
         """Run on the workers, a bounded number at a time, and yield each result or error as it comes.
 
+        `calls` is asked again after each result, even if it has ended.
         Closing the generator cancels what still runs.
         """

@@ -28,13 +28,18 @@ class ShardWriter:
     """Nothing reaches the store before `close`."""
 
     def __init__(
-        self, segment: Segment, verdicts: Sequence[Verdict | None], ledger: Ledger, workspace: Workspace
+        self,
+        segment: Segment,
+        verdicts: Sequence[Verdict | None],
+        ledger: Ledger,
+        workspace: Workspace,
+        first_row: int = 0,
     ) -> None:
         self._segment, self._workspace = segment, workspace
         # Rows that are only read for their keys are accounted for when they are read again.
         self._ledger = ledger if segment.writes_rows else Ledger(ledger.shard)
         self._drops = DropLog(workspace, self._conceal) if segment.writes_rows else None
-        self._numbered = 0
+        self._numbered = first_row
         self._steps: list[tuple[CheckedStep, Callable[[Batch], None]]] = []
         for one, verdict in zip(segment.enforced, verdicts, strict=True):
             with blamed_on(one):

@@ -39,6 +39,9 @@ class ReceiptFolder:
         # Not flushed: a receipt that a power cut tears is ignored, and its unit runs again.
         self.shelf.files.write(self.path_of(receipt.shard), msgspec.json.encode(receipt), durable=False)
 
+    def get(self, name: str) -> Receipt | None:
+        return self._read(self.path_of(name))
+
     def load(self, names: Iterable[str] | None = None) -> list[Receipt]:
         """All, or those of these names that it has."""
         paths, is_local = self._paths(names), self.shelf.files.is_local

@@ -68,7 +68,7 @@ def test_every_command_takes_the_name(hub, tmp_path):
         ("pin", f"{HF}@1"),
         ("report", HF, "-o", tmp_path / "report.html"),
         ("export", HF, tmp_path / "export"),
-        ("rollback", HF),
+        ("rollback", f"{HF}@1"),
         ("remove", HF),
     ):
         ran = command(*arguments)

@@ -1,0 +1,274 @@
+"""A large shard is built in parts, and comes out as it does when built whole. The parts are scaled down."""
+
+import json
+import signal
+import threading
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import shardwell
+from shardwell.engine import parts
+from shardwell.engine.inline import InlineRunner
+from shardwell.errors import SyncFailed
+from shardwell.formats import parts as cuts
+from shardwell.store import manifest
+from tests.support.host import cut, serving, stall
+from tests.support.stores import command, command_apart, refresh
+
+PART, ROWS = 20_000, 1500
+BAD = (0, 700, 701, 1499)
+
+
+def rows(word):
+    return [{"n": n, "text": f"{word} {n % 1000} " + "of some length " * 2} for n in range(ROWS)]
+
+
+def lines(word="plain text"):
+    good = (json.dumps(row) + "\n" * (1 + (row["n"] % 9 == 0)) for row in rows(word))
+    return "".join("broken\n" if n in BAD else line for n, line in enumerate(good))
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(cuts, "PART_BYTES", PART)
+
+
+@pytest.fixture
+def declare(tmp_path):
+    """Of the file `a`, which at first holds five parts of JSON Lines."""
+    (tmp_path / "up").mkdir()
+    (tmp_path / "up/a").write_text(lines())
+
+    def write(form="jsonl", root=tmp_path / "up", columns='n = "int64"\ntext = "text"'):
+        path = tmp_path / "big.toml"
+        path.write_text(f'name = "big"\nformat = "{form}"\n[files]\ntrain = "{root}/a"\n[columns]\n{columns}')
+        return path
+
+    return write
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The numbers of the parts that are parsed."""
+    numbers, from_rows = [], parts.from_rows
+    monkeypatch.setattr(parts, "from_rows", lambda *it: numbers.append(it[1].part) or from_rows(*it))
+    return numbers
+
+
+@pytest.fixture
+def tasks(monkeypatch):
+    labels, here = [], InlineRunner.here
+    monkeypatch.setattr(
+        InlineRunner, "here", lambda self, call: labels.append(call.label) or here(self, call)
+    )
+    return labels
+
+
+@pytest.fixture
+def as_whole(tmp_path, monkeypatch):
+    """Checks the default store's result against that of the same sync, without parts, in another."""
+
+    def check(result, target, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(cuts, "PART_BYTES", 10**9)
+            whole = sync(target, store=tmp_path / "whole", **options)
+        facts = [(one.rows, one.dropped, one.warnings, one.metadata) for one in (result, whole)]
+        assert facts[0] == facts[1]
+        assert held(result.ref) == held(whole.ref, tmp_path / "whole")
+
+    return check
+
+
+def sync(target, **options):
+    return shardwell.sync(target, inline=True, max_rejected_rows="1%", **options)
+
+
+def held(ref, store=None):
+    revision = shardwell.open(ref, store)
+    shelf = revision._shelf
+    rejects = manifest.outputs(manifest.load(shelf, revision._commit), "rejects")["path"].to_pylist()
+    tables = {split: revision.to_arrow(split).to_table().to_pylist() for split in revision.info.splits}
+    return tables, [shelf.files.read(path) for path in rejects]
+
+
+def leftovers(store):
+    return [path for path in store.rglob("*part*") if path.suffix != ".parquet"]
+
+
+def test_lines_with_rejects(declare, as_whole, store):
+    result = sync(declare())
+    assert (result.shards.built, result.rows.rejected, len(shardwell.open("big").files())) == (1, 4, 5)
+    as_whole(result, declare())
+    assert "1 to 1,498" in command("info", "big").out
+    assert command("verify", "big").code == 0 and leftovers(store) == []
+    assert not sync(declare()).changed
+
+
+@pytest.mark.parametrize("group_rows", [100, ROWS])
+def test_parquet_gives_the_same_files_with_any_number_of_workers(
+    declare, as_whole, tasks, tmp_path, monkeypatch, group_rows
+):
+    table = pa.Table.from_pylist([row | {"n": None} if row["n"] in BAD else row for row in rows("x" * 40)])
+    pq.write_table(table, tmp_path / "up/a", group_rows, compression="none", use_dictionary=False)
+    result = sync(declare("parquet"))
+    alone = [label for label in tasks if "part" in label]
+    tasks.clear()
+    monkeypatch.setattr(InlineRunner, "slots", 2)
+    sync(declare("parquet"), store=tmp_path / "two")
+    if group_rows == ROWS:
+        assert alone == ["up/a, parts 1 to 6 of 6"]
+        assert [label for label in tasks if "part" in label] == [
+            "up/a, parts 1 to 4 of 6",
+            "up/a, parts 5 to 6 of 6",
+        ]
+    else:
+        assert alone == [f"up/a, part {n} of 5" for n in range(1, 6)]
+    names = [
+        [file.split("/")[-1] for file in shardwell.open("big", one).files()]
+        for one in (None, tmp_path / "two")
+    ]
+    assert names[0] == names[1]
+    as_whole(result, declare("parquet"))
+
+
+def test_parts_with_the_same_rows_keep_their_own_files(declare, tmp_path):
+    (tmp_path / "up/a").write_text("same line\n" * 10_000)
+    assert sync(declare("text", columns='text = "text"')).rows.kept == 10_000
+    assert len(set(shardwell.open("big").files())) == 5
+
+
+def test_a_kill_loses_only_the_part_at_hand(declare, built, as_whole, store):
+    prelude = f"""
+import os
+from shardwell.engine import parts
+parts.limits.PART_BYTES, build = {PART}, parts.from_rows
+parts.from_rows = lambda *it: os.kill(os.getpid(), 9) if it[1].part == 4 else build(*it)
+"""
+    assert command_apart("sync", declare(), "--inline", prelude=prelude).code == -signal.SIGKILL
+    assert command("gc").code == 0
+    result = sync(declare())
+    assert built == [4, 5] and leftovers(store) == []
+    as_whole(result, declare())
+
+
+def interrupted(target, monkeypatch, at=4):
+    def build(*arguments, build=parts.from_rows):
+        if arguments[1].part == at:
+            raise KeyboardInterrupt
+        return build(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(parts, "from_rows", build)
+        sync(target)
+
+
+def test_parts_of_other_bytes_are_not_taken_up(declare, as_whole, tmp_path, monkeypatch):
+    interrupted(declare(), monkeypatch)
+    (tmp_path / "up/a").write_text(lines("PLAIN TEXT"))
+    as_whole(sync(declare()), declare())
+
+
+def test_a_part_whose_file_is_lost_is_built_again(declare, built, store, monkeypatch):
+    interrupted(declare(), monkeypatch)
+    next(store.rglob("*part-2*.parquet")).unlink()
+    built.clear()
+    sync(declare())
+    assert built == [2, 4, 5]
+
+
+def test_a_file_that_changes_between_its_parts_is_not_mixed(declare, as_whole, tmp_path, monkeypatch):
+    changes, from_rows = [lines("other text")], parts.from_rows
+
+    def build(*arguments):
+        if arguments[1].part == 3 and changes:
+            (tmp_path / "up/a").write_text(changes.pop())
+        return from_rows(*arguments)
+
+    monkeypatch.setattr(parts, "from_rows", build)
+    as_whole(sync(declare()), declare())
+
+
+def test_a_damaged_part_is_restored(declare, folder):
+    sync(declare())
+    folder.flip(folder.one("data/*part-3*", "big/default"), "big/default")
+    assert refresh()[0]["big/default"]["status"] == "restored"
+
+
+def test_a_part_of_only_bad_rows_fails_no_more_than_the_whole_would(declare, tmp_path):
+    (tmp_path / "up/a").write_text(lines() + f"{'broken ' * 2000}\n" * 4)
+    assert sync(declare()).rows.rejected == 8
+
+
+def test_a_fault_in_a_later_part_names_its_line_in_the_file(declare, tmp_path):
+    (tmp_path / "up/a").write_bytes(b"some words\n" * 9_000 + "déjà vu\n".encode("cp1252"))
+    with pytest.raises(SyncFailed, match="line 9001 has the byte 0xE9"):
+        sync(declare("text", columns='text = "text"'))
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_download_is_fetched_once(declare, as_whole, tmp_path, store, keep):
+    with serving(tmp_path / "up") as host:
+        host.script("a", cut())
+        result = sync(declare(root=host.url), keep_downloads=keep)
+        assert result.downloaded_bytes == len(lines()) == sum(one.sent for one in host.gets("a"))
+        kept = [path.name for path in store.glob("*/_work/scratch/downloads/*/[!.]*")]
+        assert kept == ["a"] * keep
+        as_whole(result, declare(root=host.url))
+
+
+def test_parts_are_parsed_while_the_rest_downloads(declare, tmp_path, monkeypatch, as_whole):
+    (tmp_path / "up/a").write_text(lines("long " * 300))
+    monkeypatch.setattr(cuts, "PART_BYTES", 400_000)
+    from_rows, in_time = parts.from_rows, threading.Event()
+    with serving(tmp_path / "up") as host:
+
+        def build(*arguments):
+            receipt = from_rows(*arguments)
+            if len(host.gets("a")) == 1 and host.gets("a")[0].sent < 2_000_000:
+                in_time.set()
+            host.release()
+            return receipt
+
+        monkeypatch.setattr(parts, "from_rows", build)
+        host.script("a", stall(0.7))
+        as_whole(sync(declare(root=host.url)), declare(root=host.url))
+    assert in_time.is_set()
+
+
+def test_bytes_that_break_their_pin_leave_no_part_to_take_up(declare, tmp_path, store):
+    (tmp_path / "pins").write_text(f"{'0' * 64}  a\n")
+    with serving(tmp_path / "up") as host, pytest.raises(SyncFailed, match="differs from its pin"):
+        sync(declare(root=host.url), checksums=tmp_path / "pins")
+    assert not list(store.rglob("receipts/new/*"))
+
+
+def test_a_download_that_other_machines_cannot_see_stays_in_its_task(declare, tasks, tmp_path, monkeypatch):
+    monkeypatch.setattr(InlineRunner, "machines", 2)
+    monkeypatch.setenv("SHARDWELL_SCRATCH", str(tmp_path / "scratch"))
+    with serving(tmp_path / "up") as host:
+        sync(declare(root=host.url))
+    assert len(shardwell.open("big").files()) == 5 and not any("part" in label for label in tasks)
+
+
+def test_a_filter_takes_the_stored_parts(declare, as_whole, tasks, built):
+    sync(declare())
+    tasks.clear(), built.clear()
+    result = sync(declare(), where="n % 2 = 1")
+    assert "up/a, part 5 of 5" in tasks and built == []
+    as_whole(result, declare(), where="n % 2 = 1")
+
+
+@pytest.mark.parametrize("keep_source", ["true", "false"])
+def test_a_recipe_gives_the_same_rows_and_origins(declare, as_whole, tasks, tmp_path, keep_source):
+    declare()
+    steps = 'use = "where"\nexpr = "n % 7 != 0"', 'use = "holdout"\nfraction = 0.2', 'use = "dedup-exact"'
+    (tmp_path / "clean.toml").write_text(
+        f'name = "clean"\nfrom = "big.toml"\nkeep_source = {keep_source}\n'
+        + "".join(f"[[step]]\n{step}\n" for step in steps)
+    )
+    result = sync(tmp_path / "clean.toml")
+    assert result.rows.duplicate > 300
+    assert tasks.count("up/a, part 5 of 5") == (2 if keep_source == "true" else 0)
+    as_whole(result, tmp_path / "clean.toml")
