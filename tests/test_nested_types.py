@@ -89,6 +89,22 @@ def test_expressions_choose_rows(chat, where, ids):
     assert rows_of(sync(chat, where=where).ref) == [ROWS[number] for number in ids]
 
 
+def test_the_text_of_a_json_column_gives_a_warning_with_the_form_for_its_values(tmp_path):
+    declaration = drafted(write(tmp_path / "spans.jsonl", [{"c": [0, "café"]}, {"c": [1, "tea"]}]))
+    raw = sync(declaration, where="contains(c, 'café') or c = '[1, \"tea\"]'")
+    assert [row["c"] for row in rows_of(raw.ref)] == ['[1, "tea"]']
+    assert "contains(json(c), 'café')" in "".join(raw.warnings)
+    decoded = sync(declaration, where="contains(json(c), 'café')")
+    assert ([json.loads(row["c"]) for row in rows_of(decoded.ref)], decoded.warnings) == ([[0, "café"]], ())
+
+
+def test_a_mistyped_column_fails_with_the_name_that_the_rows_have(chat, tmp_path):
+    chat.write_text(chat.read_text().replace("role:", "rolle:"))
+    ran = command("sync", chat, "--inline", "--store", tmp_path / "other")
+    assert ran.code == 1
+    assert "messages[].rolle is missing or null (did you mean role?)" in ran.err
+
+
 def test_an_image_keeps_its_bytes_and_is_drawn(tmp_path):
     rows = [{"image": {"bytes": GIF, "path": "a.gif"}}, {"image": {"bytes": b"<svg>", "path": None}}]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "rows.parquet")
