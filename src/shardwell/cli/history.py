@@ -6,7 +6,7 @@ import argparse
 import textwrap
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,6 +16,7 @@ from shardwell.info import splits
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.figures import Figures, figures_of
+from shardwell.info.lineage import STEP_HEADER, made_from, step_lines
 from shardwell.info.published import published_info
 from shardwell.info.wording import (
     definition_flags,
@@ -27,8 +28,14 @@ from shardwell.info.wording import (
     type_name,
     unit_of,
 )
+from shardwell.model.commit import Commit
 from shardwell.model.text import one_line, plural, size
 from shardwell.reading.refs import find_commit, find_history
+from shardwell.reading.revision import Revision
+from shardwell.store.shelf import Shelf
+
+if TYPE_CHECKING:
+    from shardwell.report.row_diff import RowChanges
 
 _MOST_FEATURES = 14
 _MOST_LINES = 10
@@ -38,7 +45,8 @@ def info(args: argparse.Namespace) -> Output:
     shelf, commit = find_commit(args.ref, args.store)
     found = published_info(shelf, commit)
     if args.json:
-        return Output(msgspec.json.decode(found.as_json))
+        steps = {"lineage": msgspec.to_builtins(commit.lineage), "dropped": commit.dropped}
+        return Output(msgspec.json.decode(found.as_json) | (steps if commit.lineage else {}))
     counts = ((name, count) for name, count in msgspec.structs.asdict(commit.rows).items() if count)
     lines = {
         "version": f"{found.version}, published {published(commit)}",
@@ -46,7 +54,8 @@ def info(args: argparse.Namespace) -> Output:
         "shards": f"{commit.shards:,}"
         + (f", and {len(commit.failures):,} failed" if commit.failures else ""),
         "size": stored_size(found, commit),
-        "recipe": " ".join(definition_flags(commit.tracking.definition)),
+        "made from": made_from(commit),
+        "options": " ".join(definition_flags(commit.tracking.definition)),
         "supervised": " → ".join(found.supervised_keys or ()),
         "homepage": found.homepage,
         "license": one_line(found.redistribution_info.license, 96),
@@ -59,8 +68,24 @@ def info(args: argparse.Namespace) -> Output:
         table((key, value) for key, value in lines.items() if value),
         _some(sizes, ["split", "rows", "files", "size"], _MOST_LINES),
         _features(found, ref),
+        *(_steps(shelf, commit) if commit.steps else ()),
     ]
     return Output(None, "\n\n".join(parts))
+
+
+def _steps(shelf: Shelf, commit: Commit) -> list[str]:
+    from shardwell.report.samples import dropped_samples
+
+    parts = [table(step_lines(commit, 56), STEP_HEADER)]
+    examples = {rule: rows[0].text for rule, rows in dropped_samples(shelf, commit, 1).items()}
+    if rules := [
+        (n, one_line(rule, 48), one_line(examples.get(rule, ""), 44))
+        for rule, n in commit.dropped.items()
+        if n
+    ]:
+        more = f"\n`shardwell head {shelf}@{commit.number} --dropped` shows more." * bool(examples)
+        parts.append(table(rules, ["dropped", "by the rule", "such as"]) + more)
+    return parts
 
 
 def log(args: argparse.Namespace) -> Output:
@@ -75,6 +100,7 @@ def log(args: argparse.Namespace) -> Output:
             "failed": len(commit.failures),
             "pinned": commit.number in pinned,
             "freed": not shelf.holds(commit),
+            **({"made_from": commit.made_from} if commit.lineage else {}),
         }
         entries.append(entry)
         notes = [
@@ -83,6 +109,7 @@ def log(args: argparse.Namespace) -> Output:
                 for how, count in (entry["changes"] | {"failed": entry["failed"]}).items()
                 if count
             ),
+            *([f"from {made_from(commit)}"] if commit.lineage else []),
             *([f"rollback to @{commit.rollback_of}"] if commit.rollback_of else []),
             *(mark for mark in ("pinned", "freed") if entry[mark]),
         ]
@@ -102,6 +129,7 @@ def log(args: argparse.Namespace) -> Output:
 def diff(args: argparse.Namespace) -> Output:
     from shardwell.report.contents import load
     from shardwell.report.diff import change_lines, compare, shard_changes, total_lines
+    from shardwell.report.row_diff import row_changes
 
     refs = (args.old, args.new) if args.new else (_ref_before(args.old, args.store), args.old)
     old, new = (load(*find_commit(ref, args.store)) for ref in refs)
@@ -115,10 +143,24 @@ def diff(args: argparse.Namespace) -> Output:
         "Features that moved": moved,
     }
     parts = [f"{title}\n{_some(rows, [], _MOST_LINES, '  ')}" for title, rows in sections.items() if rows]
+    if args.rows:
+        changes = row_changes(Revision(old.shelf, old.commit), Revision(new.shelf, new.commit))
+        value["rows"] = msgspec.to_builtins(changes)
+        parts += _row_lines(changes) if parts or changes.added or changes.removed else []
     if not parts and found.old.rows == found.new.rows:
         return Output(value, f"{old.ref} and {new.ref} do not differ.")
     quiet = [] if moved else ["No feature's distribution or missing rate has moved."]
     return Output(value, "\n\n".join([table(total_lines(found), ["", old.ref, new.ref, ""]), *parts, *quiet]))
+
+
+def _row_lines(changes: RowChanges) -> list[str]:
+    from shardwell.cli.head import rows_text
+
+    return [
+        f"{plural(count, 'row')} {how}"
+        + (", such as\n" + textwrap.indent(rows_text(changes.examples[how], margin=2), "  ") if count else "")
+        for how, count in (("added", changes.added), ("removed", changes.removed))
+    ]
 
 
 def report(args: argparse.Namespace) -> Output:

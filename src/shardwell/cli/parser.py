@@ -83,8 +83,10 @@ def build_parser() -> argparse.ArgumentParser:
     command("info", "history", "show a revision's DatasetInfo", ref)
     files = command("files", "inspect", "print a revision's data files, in listing order", ref)
     files.add_argument("--split", help="only this split")
-    head = command("head", "inspect", "show a revision's first rows", ref)
-    head.add_argument("-n", "--rows", type=int, default=50, metavar="N", help="how many (50)")
+    head = command("head", "head", "show a revision's first rows", ref)
+    head.add_argument(
+        "-n", "--rows", type=int, default=50, metavar="N", help="how many (50); of a sample, for each rule"
+    )
     head.add_argument("--split", help="from this split")
     head.add_argument("--columns", metavar="A,B", help="only these columns")
     head.add_argument("--where", metavar="EXPR", help="only rows for which this holds")

@@ -70,7 +70,9 @@ def row_account(rows: Rows) -> str:
 
 
 def funnel(rows: Rows, dropped: Mapping[str, int]) -> str:
-    before = {"rejected": rows.rejected, "duplicates": rows.duplicate}
+    # What `dropped` has beyond the filtered rows are the duplicates that steps found.
+    by_steps = max(0, sum(dropped.values()) - rows.filtered)
+    before = {"rejected": rows.rejected, "duplicates": rows.duplicate - by_steps}
     steps = [*((name, count) for name, count in before.items() if count), *dropped.items()]
     stages = [("read", rows.read), *((f"- {name}", count) for name, count in steps), ("kept", rows.kept)]
     width = len(f"{rows.read:,}")

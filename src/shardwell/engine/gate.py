@@ -135,18 +135,20 @@ def pass_gate(plan: Plan, table: pa.Table, shards: int, decided: dict[str, Any])
         store_format=2 if own.get(NEWER) else 1,
         changes=changes,
         differs=differs,
-        warnings=_warnings(own) if differs else (),
+        warnings=_warnings(job, own) if differs else (),
     )
 
 
-def _warnings(own: dict[str, Any]) -> tuple[str, ...]:
+def _warnings(job: Job, own: dict[str, Any]) -> tuple[str, ...]:
     found = [text.replace("{count}", f"{count:,}") for text, count in own.get(WARNINGS, {}).items()]
     if names := list(own.get(UNDECLARED, ())):
         more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+        is_hub = job.upstream_definition and job.upstream_definition.hub
+        advice = "Name each in --set columns.NAME=TYPE" if is_hub else "Add them to [columns]"
         found.insert(
             0,
             f"The files have columns that are not declared, and were left out: {', '.join(names[:_SHOWN])}"
-            f"{more}. Add them to [columns] to keep them.",
+            f"{more}. {advice} to keep them.",
         )
     more_warnings = [f"There are {len(found) - _SHOWN:,} more warnings."] if len(found) > _SHOWN else []
     return (*found[:_SHOWN], *more_warnings)

@@ -12,6 +12,7 @@ from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.figures import figures_of
 from shardwell.info.layout import MOST_LISTED, FilePlaces
+from shardwell.info.lineage import STEP_HEADER, made_from, step_lines
 from shardwell.info.statistics.leaves import Leaf, walk
 from shardwell.info.wording import definition_flags, facts, funnel, percent, stored_size, type_name
 from shardwell.model.commit import Commit
@@ -40,6 +41,7 @@ def card(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: Fi
         split_table(info),
         "## Features",
         _features(info),
+        *steps_section(commit),
         "## Where the rows went",
         *funnel_table(commit),
         *failure_table(commit),
@@ -56,6 +58,11 @@ def card(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: Fi
 def split_table(info: DatasetInfo) -> str:
     rows = [(name, it.num_examples, it.num_shards, size(it.num_bytes)) for name, it in info.splits.items()]
     return markup.table(["Split", "Rows", "Files", "Size"], rows, right=[3])
+
+
+def steps_section(commit: Commit) -> list[str]:
+    header = [name.capitalize() for name in STEP_HEADER]
+    return ["## Steps", markup.table(header, lines, right=[5])] if (lines := step_lines(commit)) else []
 
 
 def funnel_table(commit: Commit) -> list[str]:
@@ -142,7 +149,8 @@ def _overview(info: DatasetInfo, commit: Commit) -> str:
         "Version": f"{info.version}, revision {commit.number} of {commit.created[:10]}",
         "Rows": f"{commit.rows.kept:,} from {plural(commit.shards, 'upstream shard')}",
         "Size": stored_size(info, commit),
-        "Recipe": flags and markup.code(flags),
+        "Made from": markup.inline(made_from(commit)),
+        "Options": flags and markup.code(flags),
         "Supervised keys": ", ".join(map(markup.code, info.supervised_keys or ())),
         "Homepage": markup.link(info.homepage),
     }

@@ -64,24 +64,28 @@ def stored_size(info: DatasetInfo, commit: Commit) -> str:
 def funnel(commit: Commit) -> list[tuple[str, int]]:
     """Where the rows that were not kept went, in the order in which they were taken out."""
     rows = commit.rows
-    unexplained = rows.filtered - sum(commit.dropped.values())
+    copies = {rule for step in commit.steps if step.finds_duplicates for rule in step.rules}
+    as_copies = sum(commit.dropped.get(rule, 0) for rule in copies)
     steps = [
         ("rejected", rows.rejected),
-        ("duplicate", rows.duplicate),
-        *((f"filtered: {rule}", count) for rule, count in commit.dropped.items()),
-        ("filtered", unexplained),
+        ("duplicate", rows.duplicate - as_copies),
+        *(
+            (f"{'duplicate' if rule in copies else 'filtered'}: {rule}", n)
+            for rule, n in commit.dropped.items()
+        ),
+        ("filtered", rows.filtered + as_copies - sum(commit.dropped.values())),
     ]
-    return [(name, count) for name, count in steps if count or name.startswith("filtered: ")]
+    return [(name, count) for name, count in steps if count or ": " in name]
 
 
-def definition_flags(recipe: Definition) -> list[str]:
+def definition_flags(definition: Definition) -> list[str]:
     """The options of `sync` that changed the rows."""
     return [
-        *(f"--filter {name}" for name in recipe.filters),
-        *([f"--where {recipe.where!r}"] if recipe.where else []),
-        *(["--dedup"] if recipe.dedup else []),
-        *([f"--columns {','.join(recipe.columns)}"] if recipe.columns else []),
-        *(f"--set {key}={value}" for key, value in recipe.settings.items()),
+        *(f"--filter {name}" for name in definition.filters),
+        *([f"--where {definition.where!r}"] if definition.where else []),
+        *(["--dedup"] if definition.dedup else []),
+        *([f"--columns {','.join(definition.columns)}"] if definition.columns else []),
+        *(f"--set {key}={value}" for key, value in definition.settings.items()),
     ]
 
 

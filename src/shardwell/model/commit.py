@@ -62,6 +62,8 @@ class RecordedStep(Struct, frozen=True, kw_only=True):
     use: str
     version: int
     settings: dict[str, Any]
+    given: tuple[str, ...] = ()
+    """The settings that differ from their defaults."""
     values: dict[str, Any] = {}
     """What its check found out, such as a tokenizer's end token."""
     files: dict[str, str] = {}
@@ -69,6 +71,9 @@ class RecordedStep(Struct, frozen=True, kw_only=True):
     rules: tuple[str, ...] = ()
     """Its keys in `Commit.dropped`."""
     finds_duplicates: bool = False
+    samples: bool = True
+    conceals: bool = False
+    """Whether it hides something that the source's rows show."""
     text_bytes: int | None = None
     """Of the text that left it."""
 

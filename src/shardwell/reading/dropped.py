@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 import msgspec
@@ -29,42 +29,49 @@ SAMPLES = pa.schema([pa.field(RULE, pa.string()), text_column("row")])
 """Of the files of the kind "samples". The row is JSON, since each step sees other columns."""
 
 
-def sampled_rows(
-    shelf: Shelf, commit: Commit, rules: Sequence[str], most: int = SAMPLE_ROWS
-) -> Iterator[dict[str, Any]]:
-    """Rule by rule, from shards that are spread evenly over those in which the rule dropped any."""
-    table = manifest.load(shelf, commit, ["shard", "outputs", "dropped"])
-    files = _files(table, "samples")
-    counts = dict(zip(table["shard"].to_pylist(), table["dropped"].to_pylist(), strict=True))
-    shards: dict[str, list[str]] = {rule: [] for rule in rules}
-    for shard in files:
-        for rule in shards.keys() & msgspec.json.decode(counts[shard]).keys():
-            shards[rule].append(shard)
+class DroppedFiles:
+    def __init__(self, shelf: Shelf, commit: Commit) -> None:
+        self.commit, self._shelf = commit, shelf
+        self._table = manifest.load(shelf, commit, ["shard", "outputs", "dropped"])
+        self._indexes, self._samples = _files(self._table, "dropped"), _files(self._table, "samples")
+        self._samples_of = lru_cache(SAMPLE_ROWS)(lambda shard: self._joined(self._samples, shard, SAMPLES))
 
-    @lru_cache(2 * SAMPLE_ROWS)
-    def samples_of(shard: str) -> pa.Table:
-        return pa.concat_tables(_read(shelf, *file) for file in files[shard])
+    @property
+    def shards(self) -> Collection[str]:
+        """Those that have a record of a dropped row, in listing order."""
+        return self._indexes.keys()
 
-    for rule, having in shards.items():
-        count = min(len(having), SAMPLE_ROWS)
-        parts = [samples_of(having[at * len(having) // count]) for at in range(count)]
-        lines = [part["row"].filter(pc.equal(part[RULE], rule)) for part in parts]
-        turns = [
-            (place, line)
-            for turn in zip_longest(*lines)
-            for place, line in enumerate(turn)
-            if line is not None
-        ]
-        for _, line in sorted(turns[:most], key=lambda turn: turn[0]):
+    def index(self, shard: str) -> pa.Table:
+        return self._joined(self._indexes, shard, INDEX)
+
+    def samples(self, shard: str, rule: str) -> Iterator[dict[str, Any]]:
+        table = self._samples_of(shard)
+        for line in table["row"].filter(pc.equal(table[RULE], rule)):
             row = msgspec.json.decode(line.as_py())
             yield {RULE: rule, ORIGIN: row.pop(ORIGIN)} | ({KEPT: row.pop(KEPT)} if KEPT in row else {}) | row
 
+    def sample(self, rules: Sequence[str], most: int = SAMPLE_ROWS) -> Iterator[dict[str, Any]]:
+        """Rule by rule, from shards that are spread evenly over those in which the rule dropped any."""
+        shards: dict[str, list[str]] = {rule: [] for rule in rules}
+        for shard, counts in zip(*(self._table[n].to_pylist() for n in ("shard", "dropped")), strict=True):
+            for rule in shards.keys() & msgspec.json.decode(counts).keys() if shard in self._samples else ():
+                shards[rule].append(shard)
+        for rule, having in shards.items():
+            count = min(len(having), SAMPLE_ROWS)
+            parts = [self.samples(having[at * len(having) // count], rule) for at in range(min(count, most))]
+            turns = ((at, row) for turn in zip_longest(*parts) for at, row in enumerate(turn) if row)
+            for _, row in sorted(islice(turns, min(most, SAMPLE_ROWS)), key=lambda turn: turn[0]):
+                yield row
 
-def dropped_index(shelf: Shelf, commit: Commit, shards: set[str] | None = None) -> Iterator[pa.RecordBatch]:
-    """`_rule`, `_origin` and `_kept` of every dropped row that may be shown."""
-    for shard, files in _files(manifest.load(shelf, commit, ["shard", "outputs"]), "dropped").items():
-        for file in files if shards is None or shard in shards else ():
-            yield from _read(shelf, *file).to_batches()
+    def _joined(self, files: dict[str, list[tuple[str, str]]], shard: str, schema: pa.Schema) -> pa.Table:
+        tables = [_read(self._shelf, *file) for file in files.get(shard, ())]
+        return pa.concat_tables(tables) if tables else schema.empty_table()
+
+
+def sampled_rows(
+    shelf: Shelf, commit: Commit, rules: Sequence[str], most: int = SAMPLE_ROWS
+) -> Iterator[dict[str, Any]]:
+    return DroppedFiles(shelf, commit).sample(rules, most)
 
 
 def _files(table: pa.Table, kind: str) -> dict[str, list[tuple[str, str]]]:

@@ -1,46 +1,100 @@
-"""A revision's first rows, for people to look at."""
+"""A revision's first rows, for people to look at. They have the values of a JSON Lines export."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from shardwell.curate.columns import projection
+from shardwell.curate.curation import parts_of, truth_of
+from shardwell.curate.parser import parse
+from shardwell.curate.usage import columns_used
 from shardwell.formats.mindrecord_rows import record_batches
+from shardwell.model.step import ORIGIN
 from shardwell.reading.json_rows import ROWS_AT_ONCE, json_lines
+from shardwell.reading.origins import rows_with_origin, schema_with_origin
 from shardwell.reading.revision import Revision
-from shardwell.reading.row_groups import missing
+from shardwell.reading.row_groups import listed_rows, missing
+
+Row = dict[str, Any]
+
+_BYTES_AT_ONCE = 4 << 20
 
 
-def first_rows(
-    revision: Revision, count: int, split: str | None, columns: Sequence[str] | None
-) -> list[dict[str, Any]]:
-    """Up to `count` rows in listing order, with the values that a JSON Lines export has."""
-    if revision._commit.file_format == "mindrecord":
-        batches = _records(revision, split, columns)
-    else:
-        batches = revision.batches(split, min(count, ROWS_AT_ONCE), columns=columns)
-    rows: list[dict[str, Any]] = []
+@dataclass(frozen=True)
+class RowFilter:
+    columns: list[str]
+    apply: Callable[[pa.RecordBatch], pa.RecordBatch]
+
+
+def row_filter(where: str | None, schema: pa.Schema) -> RowFilter:
+    if where is None:
+        return RowFilter([], lambda batch: batch)
+    rules = parts_of(where, schema, "--where")
+
+    def apply(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for name, holds in rules.items():
+            batch = batch.filter(truth_of(name, holds, batch))
+        return batch
+
+    return RowFilter(columns_used(parse(where), schema), apply)
+
+
+def first_rows(revision: Revision, count: int, split: str | None, columns: Sequence[str] | None) -> list[Row]:
+    return list(islice(rows_in_order(revision, split, columns), count))
+
+
+def rows_in_order(
+    revision: Revision, split: str | None, columns: Sequence[str] | None, where: str | None = None
+) -> Iterator[Row]:
+    """`columns` and `where` may name `_origin`, also where the revision does not store it."""
+    file_format, stored = revision._commit.file_format, revision.schema
+    if file_format == "megatron":
+        from shardwell.reading.token_rows import SHOWN
+
+        stored = SHOWN
+    offered = schema_with_origin(stored) if file_format == "parquet" else stored
+    shown = stored if columns is None else projection(offered, columns, "columns")
+    chosen = row_filter(where, offered)
+    needed = pa.schema(one for one in offered if one.name in (*shown.names, *chosen.columns))
+    batches = _batches(revision, split, needed, stored)
+    return as_rows(chosen.apply(batch).select(shown.names) for batch in batches)
+
+
+def as_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
+    """A few at a time, since a row may have many megabytes."""
     for batch in batches:
-        rows += msgspec.json.Decoder().decode_lines(json_lines(batch.slice(0, count - len(rows))))
-        if len(rows) == count:
-            break
-    return rows
+        step = max(1, min(64, len(batch) * _BYTES_AT_ONCE // max(1, batch.nbytes)))
+        for start in range(0, len(batch), step):
+            yield from msgspec.json.Decoder().decode_lines(json_lines(batch.slice(start, step)))
 
 
-def _records(
-    revision: Revision, split: str | None, columns: Sequence[str] | None
+def _batches(
+    revision: Revision, split: str | None, needed: pa.Schema, stored: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    shelf, schema = revision._shelf, revision.schema
-    chosen = schema if columns is None else projection(schema, columns, "columns")
+    files, file_format = revision._data_files(split), revision._commit.file_format
+    if file_format == "megatron":
+        from shardwell.reading.token_rows import document_batches
+
+        return document_batches(revision, split)
+    if file_format == "mindrecord":
+        return _records(revision, split)
+    if ORIGIN in needed.names and ORIGIN not in stored.names:
+        return rows_with_origin(revision, needed.names, split=split)
+    return listed_rows(revision._shelf, files, needed, ROWS_AT_ONCE)
+
+
+def _records(revision: Revision, split: str | None) -> Iterator[pa.RecordBatch]:
+    shelf = revision._shelf
     for file in revision._data_files(split):
         try:
             source = shelf.files.open(file.path)
         except FileNotFoundError:
             raise missing(shelf, file) from None
         with source:
-            for batch in record_batches(source, shelf.files.url(file.path), schema):
-                yield batch.select(chosen.names)
+            yield from record_batches(source, shelf.files.url(file.path), revision.schema)

@@ -56,7 +56,14 @@ class CheckedStep:
             use=self.use,
             version=self.step.version,
             settings=msgspec.to_builtins(self.step),
+            given=tuple(
+                one.encode_name
+                for one in msgspec.structs.fields(self.step)
+                if getattr(self.step, one.name) != _default(one)
+            ),
             values=dict(self.values),
+            samples=self.samples,
+            conceals=self.conceals,
             files={name: file.sha256 for name, file in self.files.items()} | code,
             rules=tuple(self.rules.values()),
             finds_duplicates=isinstance(self.step, CorpusStep) and self.step.finds_duplicates,
@@ -141,6 +148,10 @@ def check_steps(
         findings.warnings += effect.warnings
         schema = output
     return tuple(checked), findings
+
+
+def _default(key: msgspec.structs.FieldInfo) -> Any:
+    return key.default if key.default_factory is msgspec.NODEFAULT else key.default_factory()
 
 
 def _check_output(schema: pa.Schema) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import islice
 
 from shardwell.info import markup
-from shardwell.info.card import failure_table, funnel_table, split_table
+from shardwell.info.card import failure_table, funnel_table, split_table, steps_section
+from shardwell.info.lineage import made_from
 from shardwell.info.statistics.profile import Profile
 from shardwell.info.wording import definition_flags, facts, number, percent, published, stored_size
 from shardwell.model.commit import Commit
@@ -28,9 +29,11 @@ def revision_markdown(shelf: Shelf, commit: Commit) -> str:
         *markup.paragraphs(info.description),
         f"**{plural(commit.rows.kept, 'row')}** from {plural(commit.shards, 'shard')}: "
         f"{stored_size(info, commit)}. Version {info.version}, published {published(commit)}.",
-        flags and f"Recipe: {markup.code(flags)}",
+        commit.lineage and f"Made from {markup.inline(made_from(commit))}.",
+        flags and f"Options: {markup.code(flags)}",
         "## Splits",
         split_table(info),
+        *steps_section(commit),
         "## Where the rows went",
         *funnel_table(commit),
         *failure_table(commit),

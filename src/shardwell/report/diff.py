@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from shardwell.errors import StoreError
+from shardwell.info.lineage import made_from, settings
 from shardwell.info.wording import definition_flags, facts
 from shardwell.model.receipt import Rows
 from shardwell.model.text import one_line, size
@@ -147,6 +148,11 @@ def _about(contents: Contents) -> dict[str, int | str]:
         "license": info.redistribution_info.license,
         "supervised keys": ", ".join(info.supervised_keys or ()),
         "recipe": " ".join(definition_flags(commit.tracking.definition)),
+        "made from": made_from(commit),
+        **{
+            f"step {at}": f"{one.use} {settings(one, 10_000)}".strip()
+            for at, one in enumerate(commit.steps, 1)
+        },
         "file format": commit.file_format,
         **{f"labels of {name}": ", ".join(names) for name, names in labels.items() if names},
         **{f"metadata {key}": value for key, value in facts(commit.metadata, 10_000)},

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from shardwell.errors import ShardwellError
+from shardwell.info.lineage import made_from, step_lines
 from shardwell.info.markup import web_address
 from shardwell.info.wording import definition_flags, facts, funnel, percent, published
 from shardwell.model.commit import Commit
@@ -17,7 +18,7 @@ from shardwell.report.charts import Chart, chart_of
 from shardwell.report.contents import Contents, load
 from shardwell.report.copies import evidence_of
 from shardwell.report.diff import change_lines, compare, previous, shard_changes, total_lines
-from shardwell.report.samples import Cell, sample_columns, sample_rejects
+from shardwell.report.samples import Cell, dropped_samples, sample_columns, sample_rejects
 from shardwell.store.shelf import Shelf
 
 
@@ -42,7 +43,10 @@ def report_html(shelf: Shelf, commit: Commit) -> str:
         published=published(commit),
         info=contents.info,
         homepage=web_address(contents.info.homepage),
-        recipe=" ".join(definition_flags(commit.tracking.definition)),
+        made_from=made_from(commit),
+        recipe_steps=step_lines(commit, 400),
+        dropped=dropped_samples(shelf, commit),
+        options=" ".join(definition_flags(commit.tracking.definition)),
         facts=facts(commit.metadata, 400),
         columns=len(contents.schema),
         splits=[

@@ -1,4 +1,4 @@
-"""A few kept rows and a few rejected lines, cut to a size that a page can show."""
+"""A few kept, dropped and rejected rows, cut to a size that a page can show."""
 
 from __future__ import annotations
 
@@ -15,14 +15,18 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from shardwell.errors import ShardwellError
+from shardwell.errors import ShardwellError, StoreError
 from shardwell.info.statistics.leaves import Leaf, leaves_of
 from shardwell.model.columns import is_json
+from shardwell.model.commit import Commit
+from shardwell.model.step import ORIGIN
 from shardwell.model.text import printable
+from shardwell.reading.dropped import RULE, SAMPLE_ROWS, sampled_rows
 from shardwell.reading.head import first_rows
 from shardwell.reading.revision import Revision
 from shardwell.report.contents import Contents
 from shardwell.store import manifest
+from shardwell.store.shelf import Shelf
 
 _ROWS = 4
 _CHARACTERS = 280
@@ -48,6 +52,27 @@ class StoredReject(msgspec.Struct, frozen=True):
     line: int = 0
     reason: str = ""
     text: str = ""
+
+
+@dataclass(frozen=True)
+class DroppedRow:
+    origin: str
+    text: str
+    notes: dict[str, str]
+    """Such as the origin of the row that stayed."""
+
+
+def dropped_samples(shelf: Shelf, commit: Commit, most: int = SAMPLE_ROWS) -> dict[str, list[DroppedRow]]:
+    """By rule."""
+    found: dict[str, list[DroppedRow]] = {}
+    column = commit.lineage.text if commit.lineage else ""
+    with suppress(StoreError):  # `verify` is what reports a damaged file.
+        for row in sampled_rows(shelf, commit, list(commit.dropped), most) if commit.steps else ():
+            rule, origin = row.pop(RULE), row.pop(ORIGIN)
+            notes = {name[1:]: _clipped(str(row.pop(name))) for name in list(row) if name.startswith("_")}
+            text = row[column] if isinstance(row.get(column), str) else _text(row, False)
+            found.setdefault(rule, []).append(DroppedRow(origin, _clipped(text, 2 * _CHARACTERS), notes))
+    return found
 
 
 def sample_columns(contents: Contents) -> dict[str, list[Cell]]:

@@ -1,0 +1,145 @@
+"""`head`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
+from typing import Any, TextIO
+
+from shardwell import api
+from shardwell.cli.output import Output, table
+from shardwell.curate.columns import no_such_column
+from shardwell.curate.parser import parse
+from shardwell.curate.usage import doubts
+from shardwell.errors import UsageError
+from shardwell.model.batch import KEPT
+from shardwell.model.step import ORIGIN
+from shardwell.model.text import one_line, plural
+from shardwell.reading.dropped import RULE, DroppedFiles
+from shardwell.reading.head import Row, rows_in_order
+from shardwell.reading.revision import Revision
+from shardwell.reading.why import dropped_where, rules_named
+
+_NARROWEST = 22
+_WIDEST = 400
+_HELD_CHARACTERS = 16 << 20
+
+
+def head(args: argparse.Namespace) -> Output:
+    if args.rows < 1:
+        raise UsageError(f"-n takes a whole number of at least 1, not {args.rows}.")
+    revision = api.open(args.ref, args.store)
+    columns = [name.strip() for name in args.columns.split(",")] if args.columns else None
+    if args.dropped is not None:
+        return _dropped(revision, args, columns)
+    rows = islice(rows_in_order(revision, args.split, columns, args.where), args.rows)
+    if args.json:
+        return _as_json(rows, args.stdout)
+    none = f"{revision.ref} has no rows" + (" for which that holds." if args.where else ".")
+    notes = [f"Note: {doubt}" for doubt in doubts(parse(args.where), revision.schema)] if args.where else []
+    return Output(None, "\n".join([rows_text(rows, every_column=bool(columns)) or none, *notes]))
+
+
+def _dropped(revision: Revision, args: argparse.Namespace, columns: Sequence[str] | None) -> Output:
+    commit, rules = revision._commit, rules_named(revision, args.dropped)
+    if args.split:
+        raise UsageError("--split does not apply to --dropped: a dropped row is in no split.")
+    if args.where is None:
+        rows = DroppedFiles(revision._shelf, commit).sample(rules, args.rows)
+    else:
+        rows = dropped_where(revision, rules, args.where, args.rows)
+    if columns:
+        rows = _with_only(rows, columns)
+    if args.json:
+        return _as_json(rows, args.stdout)
+    text = commit.lineage.text if commit.lineage else ""
+    parts = [
+        f"{one_line(rule)}  (dropped {plural(commit.dropped[rule], 'row')})\n"
+        + textwrap.indent(
+            rows_text((_in_view(row, text) for row in some), every_column=bool(columns), margin=2), "  "
+        )
+        for rule, some in groupby(rows, lambda row: row[RULE])
+    ]
+    unrecorded = [
+        f"{one_line(rule)}  (dropped {plural(commit.dropped[rule], 'row')}, of which it keeps no record)"
+        for step in commit.steps
+        for rule in step.rules
+        if not step.samples and rule in rules and commit.dropped[rule]
+    ]
+    none = f"{revision.ref} records no dropped row" + (" for which that holds." if args.where else ".")
+    return Output(None, "\n\n".join([*(parts or [none]), *unrecorded]))
+
+
+def _with_only(rows: Iterable[Row], columns: Sequence[str]) -> Iterator[Row]:
+    """Each step sees other columns, so a name is a mistake only if no row has it."""
+    seen: dict[str, None] = {}
+    for row in rows:
+        seen |= dict.fromkeys(row)
+        yield {name: row[name] for name in (RULE, ORIGIN, KEPT, *columns) if name in row}
+    for name in (name for name in columns if seen and name not in seen):
+        raise UsageError(no_such_column(name, list(seen)))
+
+
+def _in_view(row: Row, text: str) -> Row:
+    """What explains the rule comes first, since a terminal shows only the first columns."""
+    first = [name for name in row if name.startswith("_")] + [text] * (text in row)
+    return {name: row[name] for name in (*first, *row) if name != RULE}
+
+
+def _as_json(rows: Iterable[Row], out: TextIO) -> Output:
+    """Heavy rows are printed as they come. Until then, an error can still take the place of the list."""
+    held, size, rows = [], 0, iter(rows)
+    for row in rows:
+        held.append(row)
+        if (size := size + len(json.dumps(row))) > _HELD_CHARACTERS:
+            break
+    else:
+        return Output(held)
+    out.write("[\n" + json.dumps(held.pop(0)))
+    for row in (row for some in (held, rows) for row in some):
+        out.write(",\n" + json.dumps(row))
+    out.write("\n]\n")
+    return Output(None, printed=True)
+
+
+def rows_text(rows: Iterable[Row], *, every_column: bool = False, margin: int = 0) -> str:
+    """A row a line, with as many columns as the terminal fits. Long values share what width is left."""
+    width = shutil.get_terminal_size((160, 24)).columns - margin
+    clipped = [{name: one_line(_cell(value), width) for name, value in row.items()} for row in rows]
+    names = list(dict.fromkeys(name for row in clipped for name in row))
+    cells = {name: [row.get(name, "") for row in clipped] for name in names}
+    natural = {name: max(len(name), *map(len, cells[name])) for name in names}
+    # An origin ends in what tells it from the next, so it is never cut.
+    whole = {name for name in names if name in (ORIGIN, KEPT)}
+
+    def needed(chosen: Iterable[str], limit: int) -> int:
+        return sum((natural[one] if one in whole else min(natural[one], limit)) + 2 for one in chosen) - 2
+
+    shown: list[str] = []
+    for name in names:
+        if set(shown) - whole and not every_column and needed((*shown, name), 36) > width:
+            break
+        shown.append(name)
+    limit = width
+    while limit > _NARROWEST and needed(shown, limit) > width:
+        limit -= 1
+    columns = ([one_line(cell, width if name in whole else limit) for cell in cells[name]] for name in shown)
+    hidden = len(names) - len(shown)
+    more = f"\n({plural(hidden, 'more column')}: choose with --columns, or see all with --json)"
+    return table(zip(*columns, strict=True), shown) + more * bool(hidden) if clipped else ""
+
+
+def _cell(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(_shortened(value), ensure_ascii=False)
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_shortened(item) for item in value[:_WIDEST]]
+    if isinstance(value, dict):
+        return {key: _shortened(item) for key, item in islice(value.items(), _WIDEST)}
+    return value[:_WIDEST] if isinstance(value, str) else value

@@ -1,0 +1,97 @@
+"""Which rows one revision has and another lacks, by their content."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
+
+from shardwell.errors import UsageError
+from shardwell.model.commit import DataFile
+from shardwell.model.step import ORIGIN
+from shardwell.reading.head import Row, as_rows
+from shardwell.reading.json_rows import ROWS_AT_ONCE, json_lines
+from shardwell.reading.revision import Revision
+from shardwell.reading.row_groups import listed_rows
+from shardwell.store import manifest
+
+MOST_ROWS = 50_000_000
+"""In the files that differ, of both revisions together. Each takes about 60 bytes of memory."""
+_EXAMPLES = 5
+
+
+class RowChanges(Struct, frozen=True):
+    added: int
+    removed: int
+    examples: dict[str, list[Row]]
+    columns: list[str]
+    """Those that were compared: all that both have, but for `_origin`."""
+
+
+def row_changes(old: Revision, new: Revision) -> RowChanges:
+    """A row that comes twice counts twice. Files that both revisions have are not read."""
+    old._require_parquet()
+    new._require_parquet()
+    names = [name for name in new.schema.names if name in old.schema.names and name != ORIGIN]
+    if not names:
+        raise UsageError(
+            f"{old.ref} and {new.ref} have no column in common, so --rows has nothing to compare."
+        )
+    before, after = _data_files(old), _data_files(new)
+    sides = [(old, _only_in(before, after)), (new, _only_in(after, before))]
+    if (count := sum(file.rows for _, files in sides for file in files)) > MOST_ROWS:
+        raise UsageError(
+            f"The shards that differ have {count:,} rows, and --rows compares up to {MOST_ROWS:,}."
+        )
+    hashes = [_hashes(revision, files, names) for revision, files in sides]
+    removed, added = _surplus(*hashes), _surplus(*reversed(hashes))
+    examples = {"added": list(_rows_at(*sides[1], added)), "removed": list(_rows_at(*sides[0], removed))}
+    return RowChanges(len(added), len(removed), examples, names)
+
+
+def _data_files(revision: Revision) -> list[tuple[str, DataFile]]:
+    table = manifest.outputs(manifest.load(revision._shelf, revision._commit, ["shard", "outputs"]), "data")
+    columns = (table[name].to_pylist() for name in ("sha256", *DataFile.__struct_fields__))
+    return [(sha256, DataFile(*file)) for sha256, *file in zip(*columns, strict=True)]
+
+
+def _only_in(ours: list[tuple[str, DataFile]], theirs: list[tuple[str, DataFile]]) -> list[DataFile]:
+    left, found = Counter(sha256 for sha256, _ in theirs), []
+    for sha256, file in ours:
+        left[sha256] -= 1
+        if left[sha256] < 0:
+            found.append(file)
+    return found
+
+
+def _hashes(revision: Revision, files: Sequence[DataFile], names: Sequence[str]) -> NDArray[np.bytes_]:
+    schema, hashes = pa.schema(map(revision.schema.field, names)), bytearray()
+    for batch in listed_rows(revision._shelf, files, schema, ROWS_AT_ONCE):
+        hashes += b"".join(map(xxh3_128_digest, json_lines(batch).splitlines()))
+    return np.frombuffer(hashes, "S16")
+
+
+def _surplus(ours: NDArray[np.bytes_], theirs: NDArray[np.bytes_]) -> NDArray[np.intp]:
+    """The positions of the rows for which the others have no match left."""
+    order, theirs = np.argsort(ours, kind="stable"), np.sort(theirs)
+    ours = ours[order]
+    repeat = np.arange(len(ours)) - np.searchsorted(ours, ours)
+    return np.sort(order[repeat >= np.searchsorted(theirs, ours, "right") - np.searchsorted(theirs, ours)])
+
+
+def _rows_at(revision: Revision, files: Sequence[DataFile], positions: NDArray[np.intp]) -> Iterator[Row]:
+    positions, start = positions[:_EXAMPLES], 0
+    for file in files:
+        wanted = positions[(start <= positions) & (positions < start + file.rows)] - start
+        for batch in (
+            listed_rows(revision._shelf, [file], revision.schema, ROWS_AT_ONCE) if len(wanted) else ()
+        ):
+            yield from as_rows([batch.take(wanted[wanted < len(batch)])])
+            if not len(wanted := wanted[wanted >= len(batch)] - len(batch)):
+                break
+        start += file.rows
