@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.stores import command_apart, upstream  # noqa: F401
+from tests.support.stores import command_apart, folder, upstream  # noqa: F401
 
 RELEASE = "bcfbc32"
 

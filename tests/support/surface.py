@@ -10,7 +10,7 @@ import msgspec
 from shardwell.cli.parser import build_parser
 from shardwell.model.result import SyncResult
 
-MODULES = ("shardwell", "shardwell.arrays", "shardwell.datasets", "shardwell.flows")
+MODULES = ("shardwell", "shardwell.arrays", "shardwell.datasets", "shardwell.flows", "shardwell.steps")
 _PRIVATE_MEMBERS = {
     "Dataset": {
         "steps",

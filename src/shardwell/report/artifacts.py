@@ -13,7 +13,7 @@ from shardwell.info.wording import definition_flags, facts, number, percent, pub
 from shardwell.model.commit import Commit
 from shardwell.model.text import one_line, plural
 from shardwell.report.contents import Contents, load
-from shardwell.report.diff import change_lines, compare, previous, total_lines
+from shardwell.report.diff import change_lines, compare_for_all, previous, total_lines
 from shardwell.store.shelf import Shelf
 
 _MOST_FEATURES = 300
@@ -54,7 +54,7 @@ def _changes(contents: Contents) -> list[str]:
         f"Shards since revision {commit.number - 1}: {commit.changes}.",
     ]
     if old := previous(contents):
-        diff = compare(old, contents)
+        diff = compare_for_all(old, contents)
         tables: dict[tuple[str, ...], Sequence[Sequence[str]]] = {
             ("Total", "Before", "After", "Change"): total_lines(diff),
             ("Column", "Before", "After"): change_lines(diff.schema),

@@ -76,6 +76,15 @@ def shard_changes(old: Contents, new: Contents) -> ShardChanges:
     return ShardChanges(*(ids.to_pylist() for ids in manifest.difference(*tables)))
 
 
+def compare_for_all(old: Contents, new: Contents) -> Diff:
+    """For a page that others read. How a feature moved would name the values that `exclude` took out."""
+    diff = compare(old, new)
+    if all(step.samples for step in new.commit.steps):
+        return diff
+    unnamed = [msgspec.structs.replace(shift, description="its values moved") for shift in diff.features]
+    return msgspec.structs.replace(diff, features=unnamed)
+
+
 def previous(contents: Contents) -> Contents | None:
     """The revision before, unless there is none, or it is freed or damaged."""
     with suppress(StoreError, FileNotFoundError):

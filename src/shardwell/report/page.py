@@ -17,7 +17,7 @@ from shardwell.model.text import plural, printable, size
 from shardwell.report.charts import Chart, chart_of
 from shardwell.report.contents import Contents, load
 from shardwell.report.copies import evidence_of
-from shardwell.report.diff import change_lines, compare, previous, shard_changes, total_lines
+from shardwell.report.diff import change_lines, compare_for_all, previous, shard_changes, total_lines
 from shardwell.report.samples import Cell, dropped_samples, sample_columns, sample_rejects
 from shardwell.store.shelf import Shelf
 
@@ -107,7 +107,7 @@ def _change(contents: Contents) -> dict[str, Any] | None:
     old = previous(contents)
     if old is None:
         return None
-    diff, shards = compare(old, contents), shard_changes(old, contents)
+    diff, shards = compare_for_all(old, contents), shard_changes(old, contents)
     return {
         "totals": total_lines(diff),
         "schema": change_lines(diff.schema),

@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+from tests.support.recipes import column, step, sync
+
+
+@pytest.fixture
+def kept(recipe, upstream, tmp_path):
+    def run(values, listed, **keys):
+        upstream.publish("a")
+        upstream.write("a", 0, extra=[json.dumps({"id": one, "text": "", "source": ""}) for one in values])
+        (tmp_path / "list.txt").write_bytes(listed)
+        sync(recipe("made", step("exclude", file="list.txt", column="id", **keys)), mirror=upstream.host.url)
+        return column("made")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "listed",
+    ["é\nb c\n".encode(), "\ufeffé\r\n\r\n b c ".encode(), "é\r\nb c\r\n".encode("utf-16")],
+    ids=["plain", "Notepad", "PowerShell"],
+)
+def test_a_list_reads_the_same_however_it_was_saved(kept, listed):
+    assert kept(["é", "É", "b", "b c"], listed) == ["É", "b"]
+
+
+def test_a_domain_takes_its_subdomains_and_nothing_that_only_looks_like_it(kept):
+    barred = ["https://bad.org/a", "HTTP://user@WWW.Bad.org.:80", "bad.org", "https://xn--bcher-kva.de/"]
+    others = [
+        "https://notbad.org/",
+        "https://bad.org.good.com/",
+        "https://good.com/?u=bad.org",
+        "https://bad.org@good.com",
+    ]
+    assert kept([*barred, *others], "bad.org\nbücher.de\n".encode(), match="domain") == others

@@ -1,0 +1,68 @@
+import pytest
+
+from tests.support.recipes import column, step, sync
+from tests.support.stores import DOLMA, command, ids_of
+
+
+@pytest.fixture
+def using(recipe, source, tmp_path):
+    def write(body, **keys):
+        (tmp_path / "mine.py").write_text(f"import pyarrow.compute as pc\ndef f(row, n=0):\n    {body}\n")
+        return recipe("made", step("python", function="mine.py:f", **keys))
+
+    return write
+
+
+def test_a_function_changes_adds_and_drops(using):
+    body = "return {**row, 'text': row['text'].upper(), 'n': n} if row['id'] < 'b' else None"
+    result = sync(using(body, args={"n": 7}, columns={"n": "int32"}))
+    assert result.dropped == {"python: f": 10}
+    assert (column("made"), column("made", "text")[0], column("made", "n")) == (
+        ids_of("a"),
+        "TEXT 0",
+        5 * [7],
+    )
+
+
+def test_a_batched_function_that_filters_is_accounted_for(using):
+    result = sync(using("return row.filter(pc.equal(row['text'], 'text 4'))", batched=True))
+    assert (result.dropped, column("made")) == ({"python: f": 12}, ["a-4", "b-4", "c-4"])
+
+
+def test_new_code_builds_every_shard_again(using):
+    sync(using("return row"))
+    assert sync(using("return row | {'text': ''}")).shards.built == 3
+    assert set(column("made", "text")) == {""}
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (
+            "return row | {'text': str(1 / (row['id'] != 'b-2'))}",
+            ["b.json.gz#2", "ZeroDivisionError", "line 3"],
+        ),
+        ("raise SystemExit(0)", ["a.json.gz#0", "SystemExit"]),
+        ("return True", ["a.json.gz#0", "returned bool"]),
+        ("return row | {'extra': 1}", ["a.json.gz#0", "extra"]),
+        ("return row | {'text': 1} if row['id'] == 'c-1' else row", ["c.json.gz#1", "text"]),
+    ],
+)
+def test_a_fault_names_the_function_and_the_row_and_no_budget_covers_it(using, body, words):
+    ran = command("sync", using(body), "--inline", "--max-failed-shards", "100%")
+    assert (ran.code, [word for word in ["mine.py:f", DOLMA, *words] if word not in ran.err]) == (1, [])
+    assert command("info", "made").code == 2
+
+
+def test_a_batched_function_cannot_invent_rows(using):
+    ran = command("sync", using("return row.take([0, 0])", batched=True), "--inline")
+    assert (ran.code, "neither add any" in ran.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("body", "keys", "words"),
+    [("return (", {}, "SyntaxError"), ("return row", {"args": {"m": 1}}, "cannot be called")],
+)
+def test_a_function_that_cannot_run_is_refused(using, body, keys, words):
+    ran = command("sync", using(body, **keys), "--inline")
+    assert (ran.code, words in ran.err) == (2, True)
