@@ -67,7 +67,7 @@ def test_a_row_that_stayed_is_not_among_the_dropped(clean):
 
 
 def test_the_origin_is_enough_when_the_source_is_gone(clean):
-    command("remove", DOLMA, "--yes")
+    command("remove", DOLMA)
     assert head("clean", "--dropped", "--where", f"_origin = '{origin('c', 39)}'")[0]["_rule"] == COPY
     assert f"the rows of {DOLMA}@1" in command("head", "clean", "--dropped", "--where", "id = 'c-39'").err
 
@@ -82,7 +82,7 @@ def test_every_view_has_the_source_the_steps_and_the_counts(clean, tmp_path):
     }
     for text in views.values():
         assert f"{DOLMA}@1" in text and "79" in text
-        assert text.index("where") < text.index("dedup-exact")
+        assert text.index("id != ") < text.rindex("dedup-exact")
     assert "words" in views["info"] and "&lt;b&gt;words&lt;/b&gt; 1<" in views["report"]
     assert origin("a", 1) not in card
     steps = command("info", "clean", "--json").json["lineage"]["steps"]

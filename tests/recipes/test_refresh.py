@@ -80,7 +80,7 @@ def test_the_list_of_exclude_is_read_again(recipe, source, tmp_path):
     assert refresh()[1] == 0
     assert column("clean") == ids_of("c")
 
-    assert command("remove", DOLMA, "--yes").code == 0
+    assert command("remove", DOLMA).code == 0
     listed.write_text("c-0\n")
     outcomes, code = refresh()
     assert code == 1

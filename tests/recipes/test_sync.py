@@ -124,7 +124,7 @@ def test_where_and_columns_give_a_config_of_their_own(recipe, source):
 
 def test_a_revision_stays_whole_without_its_source(recipe, source, place):
     sync(recipe("clean", NOT_FIRST, step("dedup-exact")))
-    assert (command("remove", DOLMA, "--yes").code, command("gc").code) == (0, 0)
+    assert (command("remove", DOLMA).code, command("gc").code) == (0, 0)
     assert (command("verify", "clean").code, column("clean")) == (0, ids_of("a")[1:])
     assert len(command("head", "clean", "--dropped", "--json").json) == 11
     outcomes, code = refresh()

@@ -20,8 +20,8 @@ def released(tmp_path_factory):
     )
     if found.returncode:
         pytest.skip(f"this checkout has no {RELEASE} in its history")
-    folder = tmp_path_factory.mktemp(RELEASE)
+    tree = tmp_path_factory.mktemp(RELEASE)
     with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
-        archive.extractall(folder, filter="data")
-    prelude = f"import shardwell; assert shardwell.__file__.startswith({str(folder)!r})"
-    return partial(command_apart, environment={"PYTHONPATH": str(folder / "src")}, prelude=prelude)
+        archive.extractall(tree, filter="data")
+    prelude = f"import shardwell; assert shardwell.__file__.startswith({str(tree)!r})"
+    return partial(command_apart, environment={"PYTHONPATH": str(tree / "src")}, prelude=prelude)

@@ -70,7 +70,7 @@ def test_the_first_release_refuses_a_recipe_and_changes_nothing(
     for call in (
         ["refresh", "--inline"],
         ["gc", "--keep", 1],
-        ["remove", "clean", "--yes"],
+        ["remove", "clean"],
         ["head", "clean"],
     ):
         ran = released(*call)

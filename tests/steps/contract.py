@@ -36,8 +36,8 @@ text = "text?"
 
 class StepContract:
     use: str
-    keys: dict = {}  # noqa: RUF012
-    files: dict = {}  # noqa: RUF012
+    keys: dict = {}
+    files: dict = {}
     """Texts by their names, beside the recipe."""
 
     def prepare(self, folder):
@@ -76,7 +76,7 @@ class StepContract:
     def test_the_size_of_a_batch_changes_no_row(self, make, tmp_path, monkeypatch):
         sync(make("whole"))
         expected = _rows("whole")
-        command("remove", "rows", "--yes")
+        command("remove", "rows")
         with monkeypatch.context() as patch:
             patch.setattr(parquet_writer, "GROUP_BYTES", 1)
             sync(tmp_path / "rows.toml")

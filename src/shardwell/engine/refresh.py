@@ -89,6 +89,6 @@ def _is_tracked(shelf: Shelf) -> bool:
 def _failed(shelf: Shelf, result: SyncResult) -> Refreshed:
     """Noted, so that `status` shows it also when no sync could start."""
     with suppress(ShardwellError):
-        if shelf.numbers():
+        if shelf.latest():  # Raises for a newer format, in which nothing may be written.
             shelf.save_state(replace(shelf.state(), last_error=result.error))
     return Refreshed(str(shelf), "failed", result)
