@@ -15,6 +15,7 @@ from benchmarks import (
     inputs,
     json_array,
     limits,
+    one_file,
     overhead,
     overlap,
     scale,
@@ -44,6 +45,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "filters": filters.speed,
     "filters-agreement": filters.agreement,
     "filters-linear": filters.linear_time,
+    "one-file-lines": one_file.lines,
+    "one-file-parquet": one_file.parquet,
     "json-array": json_array.json_array,
 }
 _VERDICTS = {True: "met", False: "MISSED", None: ""}

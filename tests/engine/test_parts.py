@@ -2,7 +2,6 @@
 
 import json
 import signal
-import threading
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -218,30 +217,35 @@ def test_a_download_is_fetched_once(declare, as_whole, tmp_path, store, keep):
         as_whole(result, declare(root=host.url))
 
 
-def test_parts_are_parsed_while_the_rest_downloads(declare, tmp_path, monkeypatch, as_whole):
+@pytest.fixture
+def slow_host(tmp_path, monkeypatch):
+    """It holds back the end of the file until a part has been built."""
     (tmp_path / "up/a").write_text(lines("long " * 300))
-    monkeypatch.setattr(cuts, "PART_BYTES", 400_000)
-    from_rows, in_time = parts.from_rows, threading.Event()
+    monkeypatch.setattr(cuts, "PART_BYTES", 800_000)
     with serving(tmp_path / "up") as host:
 
-        def build(*arguments):
-            receipt = from_rows(*arguments)
-            if len(host.gets("a")) == 1 and host.gets("a")[0].sent < 2_000_000:
-                in_time.set()
-            host.release()
-            return receipt
+        def build(*arguments, build=parts.from_rows):
+            try:
+                return build(*arguments)
+            finally:
+                host.release()
 
         monkeypatch.setattr(parts, "from_rows", build)
         host.script("a", stall(0.7))
-        as_whole(sync(declare(root=host.url)), declare(root=host.url))
-    assert in_time.is_set()
+        yield host
 
 
-def test_bytes_that_break_their_pin_leave_no_part_to_take_up(declare, tmp_path, store):
+def test_parts_are_parsed_while_the_rest_downloads(declare, slow_host, built, as_whole):
+    result = sync(declare(root=slow_host.url))
+    assert built == [1, 2]
+    as_whole(result, declare(root=slow_host.url))
+
+
+def test_no_part_of_bytes_that_break_their_pin_enters_the_store(declare, slow_host, built, tmp_path, store):
     (tmp_path / "pins").write_text(f"{'0' * 64}  a\n")
-    with serving(tmp_path / "up") as host, pytest.raises(SyncFailed, match="differs from its pin"):
-        sync(declare(root=host.url), checksums=tmp_path / "pins")
-    assert not list(store.rglob("receipts/new/*"))
+    with pytest.raises(SyncFailed, match="differs from its pin"):
+        sync(declare(root=slow_host.url), checksums=tmp_path / "pins")
+    assert built and not list(store.rglob("*part*"))
 
 
 def test_a_download_that_other_machines_cannot_see_stays_in_its_task(declare, tasks, tmp_path, monkeypatch):

@@ -34,6 +34,7 @@ from shardwell.model.ledger import merge_metadata
 from shardwell.model.receipt import OutputFile, Receipt, Rows
 from shardwell.model.settings import is_local
 from shardwell.model.work import Site
+from shardwell.store.shelf import Shelf
 from shardwell.transfer.claim import claim
 from shardwell.transfer.fetch import Fetch
 
@@ -166,13 +167,18 @@ def file_in_parts(
         return None
     parts = _OfFile(job, whole, spans, (), file.name)
     try:
-        early = _while_arriving(parts, file, site)
-        stamp = _stamp(file.path())
-        parts = replace(parts, inputs=(file.confirm(),), path=file.path(), stamp=stamp)
-        if parts.inputs[0].size != size:
-            return None
-        for at, receipt in enumerate(early):
-            parts.save(at, receipt)
+        with scratch_folder(job.shelf) as scratch:
+            # Nothing enters the store before the file is verified.
+            aside = Shelf(str(scratch), "parts", "parts")
+            early = _while_arriving(parts, file, aside, site)
+            stamp = _stamp(file.path())
+            parts = replace(parts, inputs=(file.confirm(),), path=file.path(), stamp=stamp)
+            if parts.inputs[0].size != size:
+                return None
+            for at, receipt in enumerate(early):
+                for output in receipt.outputs:
+                    job.home.files.put(Path(aside.files.url(output.path)), output.path)
+                parts.save(at, receipt)
         return _go_on(parts, site, again)
     except DataError:
         # A part may fail where the whole would not, as when its first rows all lack a key.
@@ -195,11 +201,11 @@ def stored_in_parts(
     return _go_on(_OfStored(job, whole, spans, stored.inputs, stored, curate), site, again)
 
 
-def _while_arriving(parts: _OfFile, file: Fetch, site: Site) -> list[Receipt]:
-    """The first parts, for as long as the file is downloaded or hashed. They count once it is verified."""
+def _while_arriving(parts: _OfFile, file: Fetch, aside: Shelf, site: Site) -> list[Receipt]:
+    """The first parts, for as long as the file is downloaded or hashed."""
     if parts.job.receipts_of(parts.whole.segment).get(parts.part(0).name):
         return []  # An earlier run had the whole file.
-    parse, built = parts.parser(file, site), list[Receipt]()
+    parse, built = replace(parts, job=replace(parts.job, trial=aside)).parser(file, site), list[Receipt]()
     while not file.is_done and len(built) < len(parts.spans):
         built.append(parse(len(built)))
     return built
