@@ -3,7 +3,7 @@
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/shardwell
 COPY . /source
-RUN /opt/shardwell/bin/pip install --no-cache-dir -c /source/requirements.lock "/source[s3,mindrecord]"
+RUN /opt/shardwell/bin/pip install --no-cache-dir -c /source/requirements.lock "/source[all]"
 
 FROM python:3.11-slim
 # MindSpore loads libgomp, which the slim image lacks.

@@ -113,6 +113,8 @@ services:
       SHARDWELL_STORE: ${SHARDWELL_STORE:-s3://shardwell}
     volumes:
       - /scratch
+      # The flow sends Dask's workers what they need of these.
+      - ${RECIPES:-../examples}:/recipes:ro
     depends_on:
       prefect: {condition: service_healthy}
       dask-scheduler: {condition: service_started}

@@ -6,34 +6,18 @@ import tarfile
 from contextlib import ExitStack
 
 import pytest
-from distributed import Client
 
 import shardwell
 from tests.support.criteo import write_criteo_mirror
 from tests.support.criteo_rules import mindrecord_records, stored
 from tests.support.host import serving
-from tests.support.platform import BIN, PATIENCE, started, wait_for
+from tests.support.platform import BIN, cluster, wait_for
 from tests.support.s3 import s3_server
 
 pytest.importorskip("mindspore")
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("platform")]
 
 STAGES = {"split", "stats", "merge", "cat2id", "write", "vocabulary", "accounts"}
-
-
-def cluster(stack, folder, env):
-    """The address of a scheduler whose two workers each have scratch and cache folders of their own."""
-    file = folder / "scheduler.json"
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    scheduler = [BIN / "dask", "scheduler", "--port", 0, "--scheduler-file", file, *local]
-    stack.enter_context(started(scheduler, env, folder / "scheduler"))
-    for name in ("one", "two"):
-        own = {"SHARDWELL_SCRATCH": str(folder / name / "scratch"), "XDG_CACHE_HOME": str(folder / name)}
-        worker = [BIN / "dask", "worker", "--nthreads", 1, "--no-nanny", "--scheduler-file", file, *local]
-        stack.enter_context(started(worker, env | own, folder / name))
-    with Client(scheduler_file=str(file), set_as_default=False, timeout=PATIENCE) as client:
-        client.wait_for_workers(2, timeout=PATIENCE)
-        return client.scheduler.address
 
 
 def test_workers_with_disks_of_their_own_give_the_inline_files(platform, api, tmp_path):
@@ -46,7 +30,7 @@ def test_workers_with_disks_of_their_own_give_the_inline_files(platform, api, tm
     with ExitStack() as stack:
         s3, host = stack.enter_context(s3_server()), stack.enter_context(serving(site))
         env = platform.env | s3.environment() | {"SHARDWELL_STORE": s3.url}
-        env["SHARDWELL_DASK_ADDRESS"] = cluster(stack, tmp_path, env)
+        env["SHARDWELL_DASK_ADDRESS"] = cluster(stack, tmp_path, env, ("one", "two"))
         for command in (["sync", "criteo", "--mirror", host.url], ["export", "criteo", tmp_path / "out"]):
             done = subprocess.run([BIN / "shardwell", *command], env=env, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr

@@ -16,9 +16,9 @@ def test_compose_accepts_the_file_and_publishes_only_on_loopback():
     published = {(name, port["host_ip"]) for name, one in services.items() for port in one.get("ports", [])}
     assert published == {("prefect", "127.0.0.1"), ("s3", "127.0.0.1")}
     for name in ("flow-worker", "dask-worker"):
-        assert [(volume["target"], volume.get("source")) for volume in services[name]["volumes"]] == [
-            ("/scratch", None)
-        ]
+        written = [volume for volume in services[name]["volumes"] if not volume.get("read_only")]
+        assert [(volume["target"], volume.get("source")) for volume in written] == [("/scratch", None)]
+    assert services["flow-worker"]["volumes"][1]["source"] == str(ROOT / "examples")
 
 
 @pytest.mark.slow

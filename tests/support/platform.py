@@ -200,6 +200,24 @@ def up(folder, *arguments, **variables):
         yield Up(program, facts, env | {"PREFECT_API_URL": facts["api"]}, Api(facts["api"]))
 
 
+def cluster(stack, folder, env, workers):
+    """The address of a scheduler. Each named worker has folders of its own, and nothing restarts it."""
+    from distributed import Client
+
+    file = folder / "scheduler.json"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    env = env | {"DASK_CONFIG": str(ROOT / "tasks/dask.yaml")}
+    scheduler = [BIN / "dask", "scheduler", "--port", 0, "--scheduler-file", file, *local]
+    stack.enter_context(started(scheduler, env, folder / "scheduler"))
+    for name in workers:
+        own = {"SHARDWELL_SCRATCH": str(folder / name / "scratch"), "XDG_CACHE_HOME": str(folder / name)}
+        worker = [BIN / "dask", "worker", "--nthreads", 1, "--no-nanny", "--scheduler-file", file, *local]
+        stack.enter_context(started(worker, env | own, folder / name))
+    with Client(scheduler_file=str(file), set_as_default=False, timeout=PATIENCE) as client:
+        client.wait_for_workers(len(workers), timeout=PATIENCE)
+        return client.scheduler.address
+
+
 def deployment_run(deployment, *parameters, env, api):
     """The ended flow run of `prefect deployment run`. Polling is seconds quicker than `--watch`."""
     flags = [part for parameter in parameters for part in ("-p", parameter)]

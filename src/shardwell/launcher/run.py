@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from shardwell.engine.targets import is_file
 from shardwell.errors import Cancelled, ShardwellError
 from shardwell.launcher import server
 from shardwell.model.options import DEFAULTS, OPTIONS, SyncOptions
 from shardwell.model.secrets import recordable, redact
+from shardwell.model.settings import absolute
 from shardwell.model.work import Progress
 from shardwell.tasks import local_cluster
 
@@ -24,12 +26,11 @@ _OWN_FLOWS = {"redpajama": "redpajama_sync", "dolma": "dolma_sync", "criteo": "c
 
 def sync_as_flow(dataset: str, job: Job, progress: Progress | None) -> SyncResult:
     # A recipe or a declaration may have any name, so the flow follows what was asked for.
-    name = _OWN_FLOWS.get(dataset.partition("/")[0]) if not dataset.lower().endswith(".toml") else None
-    target = (
-        {"config": dataset.partition("/")[2] or job.definition.base}
-        if name
-        else {"dataset": recordable(dataset)}
-    )
+    if is_file(dataset):
+        dataset = absolute(dataset)  # So that the run can be copied in the UI, and started from elsewhere.
+    name = _OWN_FLOWS.get(dataset.partition("/")[0])
+    config = dataset.partition("/")[2] or job.definition.base
+    target = {"config": config} if name else {"dataset": recordable(dataset)}
     with _surroundings(job.options, progress, str(job.shelf)) as caller:
         caller.job = job
         result: SyncResult = _outcome(caller, name or "dataset_sync", target | _parameters(job.options))
