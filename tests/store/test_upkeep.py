@@ -154,7 +154,7 @@ def test_a_wrong_call_changes_nothing(upstream, folder, arguments, advice):
     assert (ran.code, advice in ran.json["error"], folder.contents()) == (2, True, before)
 
 
-def test_shared_intermediates_stay_for_as_long_as_a_kept_revision_could_use_them(place, tmp_path):
+def test_shared_intermediates_stay_for_as_long_as_a_config_uses_them(place, tmp_path):
     def sync(seed=None, **settings):
         if seed is not None:
             (tmp_path / "train.txt").write_text(as_text(criteo_rows(617, seed)) + "not a row\n")
@@ -164,7 +164,8 @@ def test_shared_intermediates_stay_for_as_long_as_a_kept_revision_could_use_them
     sync(seed=0)
     outdated = set(place.paths("data/*", "criteo/_work"))
     first = sync(seed=1).ref.partition("@")[0]
-    current = set(place.paths("data/*", "criteo/_work")) - outdated
+    # Both inputs have as many rows, and so the same split.
+    current = set(place.paths("data/*", "criteo/_work")) - {one for one in outdated if "split" not in one}
     assert command("gc", "--keep", 1).code == command("verify", first).code == 0
     assert set(place.paths("data/*", "criteo/_work")) == current != set()
     other = sync(threshold=5)

@@ -10,6 +10,7 @@ from shardwell.model.result import Failure, SyncResult
 from shardwell.model.text import one_line, plural, size
 
 _SHOWN = 10
+_MOST_IDLE_RULES = 12
 
 
 def summary(result: SyncResult, seconds: float | None = None) -> str:
@@ -73,7 +74,11 @@ def funnel(rows: Rows, dropped: Mapping[str, int]) -> str:
     # What `dropped` has beyond the filtered rows are the duplicates that steps found.
     by_steps = max(0, sum(dropped.values()) - rows.filtered)
     before = {"rejected": rows.rejected, "duplicates": rows.duplicate - by_steps}
-    steps = [*((name, count) for name, count in before.items() if count), *dropped.items()]
+    idle = sum(not count for count in dropped.values())
+    folded = idle > _MOST_IDLE_RULES
+    rules = [(name, count) for name, count in dropped.items() if count or not folded]
+    rules += [(f"each of {idle} other rules", 0)] * folded
+    steps = [*((name, count) for name, count in before.items() if count), *rules]
     stages = [("read", rows.read), *((f"- {name}", count) for name, count in steps), ("kept", rows.kept)]
     width = len(f"{rows.read:,}")
     return "\n".join(

@@ -105,7 +105,7 @@ class UnitWorkspace:
         """What was observed, if anything was."""
         if self._collector is None:
             return ()
-        data = self._collector.serialize()
+        data, self._collector = self._collector.serialize(), None
         sha256 = hashlib.sha256(data).hexdigest()
         path = self._place("step.bin", "statistics", sha256[:16])
         # Not flushed: its hash is checked when it is merged, and a damaged one is built again.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -23,6 +24,7 @@ _open: dict[str, Any] = {}
 def opened(step: CheckedStep, how: Callable[[Ready], T], workspace: Workspace) -> T:
     """`how` is the step's `open`, `sink` or `keys`."""
     key = f"{step.identity} {how.__name__}"
+    workspace = weakref.proxy(workspace)  # The step may keep `ready`, and outlives the unit.
     with _lock, blamed_on(step):
         if key not in _open:
             ready = Ready(

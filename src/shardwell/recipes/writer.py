@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -38,7 +39,9 @@ class ShardWriter:
         self._segment, self._workspace = segment, workspace
         # Rows that are only read for their keys are accounted for when they are read again.
         self._ledger = ledger if segment.writes_rows else Ledger(ledger.shard)
-        self._drops = DropLog(workspace, self._conceal) if segment.writes_rows else None
+        self._drops = (
+            DropLog(workspace, partial(_conceal, segment, workspace)) if segment.writes_rows else None
+        )
         self._numbered = first_row
         self._steps: list[tuple[CheckedStep, Callable[[Batch], None]]] = []
         for one, verdict in zip(segment.enforced, verdicts, strict=True):
@@ -104,16 +107,19 @@ class ShardWriter:
             size = sum(pc.sum(pc.binary_length(batch[text])).as_py() or 0 for batch in batches)
             sizes[str(step)] = sizes.get(str(step), 0) + size
 
-    def _conceal(self, step: int, split: str, rows: pa.RecordBatch) -> list[pa.RecordBatch]:
-        batches = [Batch(rows, split)]
-        for later in (one for one in self._segment.concealers if one.number > step):
-            apply = opened(later, later.step.open, self._workspace)
-            uncounted = _Account(later, split, Ledger(), None)
-            try:
-                batches = [out for one in batches if len(one) for out in one._through(apply, uncounted)]
-            except KeyError:
-                return []  # The column that decides what may be shown is made by a step in between.
-        return [batch.rows for batch in batches]
+
+def _conceal(
+    segment: Segment, workspace: Workspace, step: int, split: str, rows: pa.RecordBatch
+) -> list[pa.RecordBatch]:
+    batches = [Batch(rows, split)]
+    for later in (one for one in segment.concealers if one.number > step):
+        apply = opened(later, later.step.open, workspace)
+        uncounted = _Account(later, split, Ledger(), None)
+        try:
+            batches = [out for one in batches if len(one) for out in one._through(apply, uncounted)]
+        except KeyError:
+            return []  # The column that decides what may be shown is made by a step in between.
+    return [batch.rows for batch in batches]
 
 
 def _keep_all(batch: Batch) -> None:
