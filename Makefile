@@ -12,7 +12,7 @@ test: .venv/.development
 	.venv/bin/pytest --quiet --numprocesses 2 --dist loadgroup $(ARGS)
 
 # These also need Chromium, PostgreSQL, SeaweedFS and docker-compose, which .ci/run installs.
-test-slow: .venv/.development .tools/peers/.installed
+test-slow: .venv/.development .tools/peers/.installed .tools/trainers/.installed .tools/tokenizers/.fetched
 	SHARDWELL_PEERS_PYTHON=$(CURDIR)/.tools/peers/bin/python \
 		.venv/bin/pytest --quiet --numprocesses 2 --dist loadgroup -m slow $(ARGS)
 
@@ -58,4 +58,16 @@ $(UV):
 .tools/peers/.installed: benchmarks/peers.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .tools/peers
 	$(UV) pip install --quiet --python .tools/peers --requirements $<
+	@touch $@
+
+# For the training example, and as the oracle of token ids. `transformers` holds `tokenizers` below 1, so they live apart.
+# pip installs PyTorch, since it can be configured to take a CPU build, which is gigabytes smaller.
+.tools/trainers/.installed: pyproject.toml | $(UV)
+	$(PYTHON) -m venv .tools/trainers
+	.tools/trainers/bin/pip install --quiet --disable-pip-version-check --no-compile torch==2.13.0
+	$(UV) pip install --quiet --no-compile-bytecode --python .tools/trainers --editable '.[tokens]' transformers==5.27.1
+	@touch $@
+
+.tools/tokenizers/.fetched: tests/support/tokenizers.py | .venv/.development
+	HF_HUB_DISABLE_PROGRESS_BARS=1 .venv/bin/python -m tests.support.tokenizers
 	@touch $@

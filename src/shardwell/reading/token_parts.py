@@ -93,7 +93,7 @@ class TokenParts:
         return found
 
     def text(self, ids: NDArray[Any]) -> str:
-        return str(self._decoder.decode(ids.astype(np.int64), skip_special_tokens=False))
+        return str(self._decoder.decode(ids.tolist(), skip_special_tokens=False))
 
     def file(self, part: int, end: str) -> DataFile:
         """One of a part's files, with the size of its `.bin`."""

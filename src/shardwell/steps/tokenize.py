@@ -14,9 +14,14 @@ from shardwell.model.stage import Workspace
 from shardwell.model.step import ORIGIN, Effect, Given, Ready, Sink, SinkStep
 from shardwell.tokens.chat import ChatEncoder, check_column
 from shardwell.tokens.columns import INPUT_IDS, LABELS, NO_TEXT, add_chat, add_ids, encode_texts
-from shardwell.tokens.encoder import Encoder, describe_ids, end_token
+from shardwell.tokens.encoder import Encoder, describe_ids, end_token, is_slow
 from shardwell.tokens.files import TokenizerFiles, find_files, identity
 from shardwell.tokens.sink import LENGTH_COLUMN, MegatronSink
+
+_SLOW = (
+    "This environment has `tokenizers` below 1.0. It gives the same ids, but 1.x is many times as fast: "
+    "sync large recipes from an environment without `transformers`, which holds it back."
+)
 
 
 class Tokenize(SinkStep, frozen=True):
@@ -44,6 +49,7 @@ class Tokenize(SinkStep, frozen=True):
             keep=tuple(files),
             values=values | {"tokenizer": identity(files), "files": list(files)},
             file_format=file_format,
+            warnings=(_SLOW,) if is_slow() else (),
         )
 
     def open(self, ready: Ready) -> Callable[[Batch], None]:

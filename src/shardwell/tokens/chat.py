@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -54,15 +55,29 @@ class ChatEncoder:
         text = self._template.render(messages)
         ids = encode(text)
         labels = np.full(len(ids), IGNORED)
-        # `tokenizers` gives no offsets, so a place in the text is found by encoding all before it.
+        anchors = self._anchors(text, ids)
+
+        def tokens_before(place: int, *, straddling: bool) -> int:
+            """`tokenizers` gives no offsets, so what leads up to a place is encoded again."""
+            begin, known = anchors[bisect_right(anchors, (place, len(ids))) - 1]
+            leading = encode(text[begin:place])
+            same = _agreeing(leading, ids[known:])
+            return known + same + (straddling and same < len(leading))
+
         for start, stop in self._template.spans(messages, text):
             if start < stop:
-                through = ids if stop == len(text) else encode(text[:stop])
-                first, last = _agreeing(encode(text[:start]), ids), _agreeing(through, ids)
-                # A token that straddles an edge belongs to the turn.
-                last += last < len(through)
-                labels[first:last] = ids[first:last]
+                turn = slice(tokens_before(start, straddling=False), tokens_before(stop, straddling=True))
+                labels[turn] = ids[turn]
         return ids, labels
+
+    def _anchors(self, text: str, ids: Ids) -> list[tuple[int, int]]:
+        """Places that are known in both the text and the ids: the beginning, and each special token."""
+        spelled = list(self._template.special.finditer(text))
+        wanted = [self.encoder.specials[found[0]] for found in spelled]
+        at = np.flatnonzero(np.isin(ids, list(set(wanted)), kind="sort"))
+        if ids[at].tolist() != wanted:
+            return [(0, 0)]
+        return [(0, 0), *zip((found.start() for found in spelled), at.tolist(), strict=True)]
 
     def _defused(self, messages: list[Message]) -> tuple[list[Message], Callable[[str], Ids]]:
         """A message that spells out a special token must not end a turn, or begin one."""

@@ -41,22 +41,27 @@ class Encoder:
                 _hide(spec, self.specials)
         except (AttributeError, KeyError, TypeError, ValueError):
             raise _unusable("it lacks a model, or its parts are of the wrong kind") from None
-        self._compiled, self._plain = load(msgspec.json.encode(spec)), plain
+        self._tokenizer, self._plain = load(msgspec.json.encode(spec)), plain
+        self._slow = is_slow()
+        if self._slow:
+            self._tokenizer.encode_special_tokens = plain
 
     def vocabulary(self) -> int:
         """One more than the highest id. Some vocabularies have gaps."""
-        return int(max(self._compiled.get_vocab().values(), default=0)) + 1
+        return int(max(self._tokenizer.get_vocab().values(), default=0)) + 1
 
     def id_of(self, token: str) -> int | None:
-        return self.specials[token] if token in self.specials else self._compiled.token_to_id(token)
+        return self.specials[token] if token in self.specials else self._tokenizer.token_to_id(token)
 
     def token_of(self, id: int) -> str | None:
         spelled = (token for token, own in self.specials.items() if own == id)
-        return next(spelled, None) or self._compiled.id_to_token(id)
+        return next(spelled, None) or self._tokenizer.id_to_token(id)
 
     def ids(self, text: str) -> NDArray[np.int64]:
+        if self._slow:
+            return np.array(self._tokenizer.encode(text, add_special_tokens=False).ids, np.int64)
         # One text at a time, because `encode_batch` would start a thread for each core in each worker.
-        found = self._compiled.encode(text, add_special_tokens=False, encode_special_tokens=self._plain)
+        found = self._tokenizer.encode(text, add_special_tokens=False, encode_special_tokens=self._plain)
         return np.from_dlpack(found.ids_dlpack)
 
     def documents(self, texts: Iterable[str], end: int, dtype: str) -> TokenRows:
@@ -69,16 +74,22 @@ class Encoder:
         return TokenRows(ids, np.fromiter(map(len, rows), np.int64, len(rows)) + 1)
 
 
+def is_slow() -> bool:
+    """Whether `tokenizers` is below 1, as `transformers` and vLLM want it."""
+    from tokenizers import __version__
+
+    return bool(__version__.startswith("0."))
+
+
 def load(spec: bytes) -> Any:
     try:
-        from tokenizers import CompiledTokenizer, Tokenizer  # noqa: F401
+        from tokenizers import Tokenizer
     except ImportError:
-        raise UsageError(
-            "This needs tokenizers 1.x. Install it with: pip install 'shardwell[tokens]'"
-        ) from None
+        raise UsageError("This needs tokenizers. Install it with: pip install 'shardwell[tokens]'") from None
     try:
-        return Tokenizer.from_str(spec.decode()).compile()
-    except ValueError as error:
+        tokenizer = Tokenizer.from_str(spec.decode())
+        return tokenizer if is_slow() else tokenizer.compile()
+    except Exception as error:  # Before 1.0 it raises the base class.
         raise _unusable(one_line(str(error), 200)) from None
 
 

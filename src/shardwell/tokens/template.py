@@ -80,14 +80,20 @@ class ChatTemplate:
             if "".join(pieces) == text and len(pieces) % 2:
                 return list(_odd_pieces(pieces))
         turns = [at for at, message in enumerate(messages) if message.get("role") == _ASSISTANT]
-        return [self._span(messages, text, at) for at in turns]
+        prompts = False
+        with suppress(Unrenderable):
+            before = messages[: next((at for at in turns if at), 0)]
+            prompts = self.render(before, prompt=True) != self.render(before)
+        return [
+            self._span(messages, text, at) if prompts else self._changing(messages, text, at) for at in turns
+        ]
 
     def _span(self, messages: Sequence[Message], text: str, at: int) -> Span:
         """A turn is what the model adds to the prompt that it would be given in use."""
         start = None
         with suppress(Unrenderable):  # A template need not accept the beginning of a conversation.
             prompt = self.render(messages[:at], prompt=True)
-            if text.startswith(prompt) and prompt != self.render(messages[:at]):
+            if text.startswith(prompt):
                 start = len(prompt)
                 so_far = text if at == len(messages) - 1 else self.render(messages[: at + 1])
                 if text.startswith(so_far) and len(so_far) >= start:
