@@ -9,7 +9,7 @@ from shardwell.datasets.criteo import stages
 from shardwell.engine import course
 from shardwell.errors import StoreError, SyncFailed, TransientError
 from tests.support.criteo import write_criteo_mirror
-from tests.support.criteo_rules import parquet_examples, stored
+from tests.support.criteo_rules import examples_in, stored
 
 SETTINGS = {"threshold": 3, "line_per_sample": 10, "test_size": 0.5, "format": "parquet"}
 FINAL = ["vocabulary", "write-labelled", "write-unlabelled"]
@@ -45,7 +45,7 @@ def test_another_setting_reuses_the_stats(sync, change, repeated):
     first, _ = sync()
     other, ran = sync(**change)
     assert (other.shards.built, ran) == (0, [repeated, *FINAL])
-    assert parquet_examples(other.ref) != parquet_examples(first.ref)
+    assert examples_in(other.ref) != examples_in(first.ref)
     assert sync()[1] == []
 
 
@@ -109,7 +109,7 @@ def test_new_input_replaces_the_old(sync, tmp_path):
     write_criteo_mirror(tmp_path / "mirror", 400, seed=5)
     second, _ = sync()
     assert (second.ref, second.rows.kept) == (first.ref.replace("@1", "@2"), 440)
-    assert sum(map(len, parquet_examples(first.ref).values())) == 330
+    assert sum(map(len, examples_in(first.ref).values())) == 330
 
 
 def test_steps_need_no_disk_in_common_with_the_store(sync, tmp_path, monkeypatch):

@@ -6,7 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
+from shardwell.datasets.criteo.fields import SCHEMA
+from shardwell.formats.mindrecord_rows import record_batches
 from shardwell.reading.refs import find_commit
 
 
@@ -41,6 +44,29 @@ def by_the_rules(rows, threshold=100, test_size=0.1, seed=2020, line_per_sample=
     )
 
 
+def field_figures(rows, rules):
+    """The statistics of these rows, when they are encoded by `rules`."""
+    figures = {}
+    for field in range(39):
+        cells = [row[1 + field] for row in rows]
+        if field < 13:
+            values = [float(cell) for cell in cells if cell]
+            name, unknown = f"val_{field + 1}", sum(value > rules.maximum[field] for value in values)
+            spread = {
+                "minimum": min(values),
+                "maximum": max(values),
+                "mean": np.mean(values),
+                "deviation": np.std(values),
+            }
+        else:
+            values, spread = [cell for cell in cells if cell], {}
+            name, unknown = f"cat_{field - 12}", sum((field - 13, cell) not in rules.ids for cell in cells)
+        shares = {"missing": cells.count("") / len(rows), "unknown": unknown / len(rows)}
+        figures[name] = {key: pytest.approx(value, rel=1e-5) for key, value in (shares | spread).items()}
+        figures[name]["distinct"] = len(set(values))
+    return figures
+
+
 def example(label, weights, ids):
     """The weights as bytes, so that a comparison is bit for bit."""
     with np.errstate(over="ignore"):
@@ -53,13 +79,16 @@ def stored(ref, store=None):
     return {file: shelf.files.url(file.path) for file in shelf.data_files(commit)}
 
 
-def parquet_examples(ref, store=None):
+def examples_in(ref, store=None):
+    """By split, from Parquet or from MindRecord."""
     splits = {}
     for file, path in stored(ref, store).items():
         if file.kind == "data":
-            splits.setdefault(file.split, []).extend(
-                example(*row.values()) for row in pq.read_table(path).to_pylist()
-            )
+            with open(path, "rb") as stream:
+                is_parquet = path.endswith(".parquet")
+                batches = [pq.read_table(stream)] if is_parquet else record_batches(stream, path, SCHEMA)
+                rows = [row for batch in batches for row in batch.to_pylist()]
+            splits.setdefault(file.split, []).extend(example(*row.values()) for row in rows)
     return splits
 
 

@@ -16,6 +16,10 @@ def dataset_of(definition: Definition) -> Dataset:
         from shardwell.datasets.hub.dataset import hub_dataset
 
         return hub_dataset(definition, definition.hub)
+    if definition.borrowed:
+        from shardwell.datasets.criteo import criteo
+
+        return criteo(definition.base, definition.settings, definition.borrowed)
     if definition.declaration is None:
         return registry.load(definition.name, definition.base, definition.settings)
     from shardwell.datasets.declared import declared

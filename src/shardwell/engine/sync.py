@@ -21,6 +21,7 @@ from shardwell.engine.recipe import on_synced_source, send_files
 from shardwell.engine.scratch import sweep_scratch
 from shardwell.engine.sketches import SketchLost, merged_statistics
 from shardwell.engine.stage import Tally, run_stage
+from shardwell.engine.vocabulary import encoding_warnings, keep_vocabulary
 from shardwell.errors import Cancelled, ShardwellError, StoreError, SyncFailed, UsageError
 from shardwell.model.commit import Commit
 from shardwell.model.result import Changes, Failure, ShardCounts, SyncResult
@@ -84,6 +85,7 @@ def _plan(job: Job, site: Site) -> Plan:
     refuse_what_cannot_fit(plan)
     job.shelf.mark()
     send_files(job)
+    keep_vocabulary(job.shelf, job.definition, plan.damaged)
     mended = [f"{path} was damaged, and is restored." for path in mend_commits(job.shelf, plan.state)]
     return dataclasses.replace(plan, warnings=(*plan.warnings, *mended, *secret_warnings(job)))
 
@@ -130,7 +132,7 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldL
         restored=0 if draft.differs else len(mended),
         unlisted=unlisted,
         drift=drift,
-        warnings=(*plan.warnings, *draft.warnings),
+        warnings=(*plan.warnings, *draft.warnings, *encoding_warnings(job.shelf, latest, commit)),
     )
 
 

@@ -54,7 +54,12 @@ def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Defini
             from shardwell.datasets.declared import declared
 
             dataset = declared(declaration, config, options.set)
-    return _definition(dataset.name, dataset.config, declaration, dataset.settings, options), None
+    definition = _definition(dataset.name, dataset.config, declaration, dataset.settings, options)
+    if definition.name == "criteo" and "vocabulary" in definition.settings:
+        from shardwell.engine.vocabulary import with_vocabulary
+
+        return with_vocabulary(definition, store, options), None
+    return definition, None
 
 
 def is_file(target: str) -> bool:

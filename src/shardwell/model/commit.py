@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from shardwell.model.receipt import Rows
+from shardwell.model.receipt import OutputFile, Rows
 from shardwell.model.result import Changes, Failure
 
 FORMAT = 2
@@ -106,6 +106,8 @@ class Definition(Struct, frozen=True, kw_only=True):
     settings: dict[str, str] = {}
     hub: HubCommit | None = None
     recipe: RecordedRecipe | None = field(default=None, name="recipe_file")
+    borrowed: tuple[OutputFile, ...] = ()
+    """The side files of the revision that Criteo's `vocabulary` names. The config has copies of them."""
 
 
 class Tracking(Struct, frozen=True, kw_only=True):

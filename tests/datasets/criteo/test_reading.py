@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from shardwell.datasets.criteo import unpack as unpacking
 from shardwell.datasets.criteo.chunks import read_chunk
 from shardwell.datasets.criteo.layout import LineLayout
-from shardwell.datasets.criteo.lines import Row, blocks, parse_line
+from shardwell.datasets.criteo.lines import ParsedLine, blocks, parse_line
 from shardwell.datasets.criteo.parse import parse_block
 from shardwell.errors import DataError
 from shardwell.model.receipt import OutputFile
@@ -224,6 +224,6 @@ def test_the_scanner_equals_the_careful_reader(edits, separator, end, ignored, s
         rejected += [lines + line for line, _, _ in parsed.rejected]
         lines += parsed.lines
     assert rows == [
-        ([n.hex() for n in row.numbers], row.categories) for row in careful if isinstance(row, Row)
+        ([n.hex() for n in row.numbers], row.categories) for row in careful if isinstance(row, ParsedLine)
     ]
     assert rejected == [number for number, row in enumerate(careful, 1) if isinstance(row, str)]

@@ -24,9 +24,9 @@ from shardwell.model.receipt import Rows
 from tests.support.criteo import as_text, criteo_rows
 from tests.support.criteo_rules import (
     by_the_rules,
+    examples_in,
     mindrecord_examples,
     mindrecord_records,
-    parquet_examples,
     stored,
     vocabulary,
 )
@@ -44,11 +44,6 @@ def mirror(tmp_path):
     (folder / "train.txt").write_text(as_text(ROWS))
     (folder / "test.txt").write_text(as_text(row[1:] for row in UNLABELLED))
     return folder
-
-
-@pytest.fixture
-def mindspore():
-    pytest.importorskip("mindspore")
 
 
 @pytest.fixture
@@ -109,7 +104,7 @@ def test_any_input_follows_the_rules_however_it_is_cut(
                 sync(file, chosen | {"format": "parquet"}, store=store)
             return
         result = sync(file, chosen | {"format": "parquet"}, store=store)
-        assert parquet_examples(result.ref, store) == wanted.splits
+        assert examples_in(result.ref, store) == wanted.splits
         assert vocabulary(result.ref, store).to_pylist()[39:] == [
             {"column": f"cat_{column + 1}", "value": value, "count": wanted.counts[column][value], "id": id}
             for (column, value), id in wanted.ids.items()
@@ -182,9 +177,7 @@ def test_an_export_is_a_working_set_that_anyone_may_read(mindspore, strict_umask
 def test_parquet_keeps_every_row_and_encodes_the_test_file(mirror):
     result, wanted = sync(mirror, PARQUET), by_the_rules(ROWS, **SMALL)
     assert result.rows == Rows(read=657, kept=657)
-    assert parquet_examples(result.ref) == wanted.splits | {
-        "unlabelled": list(map(wanted.encode, UNLABELLED))
-    }
+    assert examples_in(result.ref) == wanted.splits | {"unlabelled": list(map(wanted.encode, UNLABELLED))}
     table = vocabulary(result.ref).to_pylist()
     assert [row["id"] for row in table] == list(range(result.metadata["vocabulary_size"]))
     assert sum(row["count"] for row in table if row["column"] == "cat_9") == 617

@@ -21,6 +21,9 @@ INTEGER_NAMES = tuple(f"val_{number + 1}" for number in range(INTEGERS))
 CATEGORY_NAMES = tuple(f"cat_{number + 1}" for number in range(CATEGORIES))
 FIELD_NAMES = INTEGER_NAMES + CATEGORY_NAMES
 
+Ranges = dict[str, list[float]]
+"""The "minimum" and the "maximum" of each integer."""
+
 WORD = 1 << 32
 """A category's key is its value if that is eight hex digits, else this plus its place in a list of words."""
 

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from shardwell.datasets.criteo.cells import hex_cells
 from shardwell.datasets.criteo.counts import SCHEMA, write_counts
-from shardwell.datasets.criteo.fields import CATEGORY_NAMES, FIELDS, RANGES, VOCABULARY, side_files
-from shardwell.datasets.criteo.vocabulary import Vocabulary
+from shardwell.datasets.criteo.fields import FIELDS, RANGES, VOCABULARY, side_files
+from shardwell.datasets.criteo.vocabulary import Vocabulary, read_values
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Outcome, RunStage, Unit, Workspace
 
@@ -29,22 +28,20 @@ def frozen_vocabulary(borrowed: Sequence[OutputFile], run: RunStage) -> Vocabula
 
 
 def _read(table: OutputFile, ranges: OutputFile, workspace: Workspace) -> Outcome:
-    source, path = workspace.fetch(table), workspace.scratch / "cat2id.arrow"
-
-    def values_of(column: str) -> pa.RecordBatch:
-        chosen = [("column", "=", column), ("id", ">=", FIELDS)]
-        values = pq.read_table(source, columns=["value"], filters=chosen, partitioning=None)["value"]
-        cells, is_hex = hex_cells(words := values.combine_chunks())
-        words = words.take(pa.array(np.arange(len(words)), mask=is_hex))
-        return pa.record_batch([cells, words, np.zeros_like(cells)], SCHEMA)
-
-    write_counts(path, map(values_of, CATEGORY_NAMES))
+    columns, path = read_values(workspace.fetch(table)), workspace.scratch / "cat2id.arrow"
+    write_counts(path, map(_without_counts, columns))
     limits = json.loads(workspace.fetch(ranges).read_text())
     facts = {
-        "size": pq.read_metadata(source).num_rows,
+        "size": FIELDS + sum(map(len, columns)),
         "ranges": {name: list(limits[name].values()) for name in ("minimum", "maximum")},
     }
     return Outcome((workspace.keep(path),), metadata=facts)
+
+
+def _without_counts(values: pa.StringArray) -> pa.RecordBatch:
+    cells, is_hex = hex_cells(values)
+    words = values.take(pa.array(np.arange(len(values)), mask=is_hex))
+    return pa.record_batch([cells, words, np.zeros_like(cells)], SCHEMA)
 
 
 def _publish(files: tuple[OutputFile, ...], facts: Mapping[str, Any], _workspace: Workspace) -> Outcome:

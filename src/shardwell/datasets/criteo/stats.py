@@ -10,13 +10,10 @@ import pyarrow as pa
 
 from shardwell.datasets.criteo.chunks import Chunk, read_chunk
 from shardwell.datasets.criteo.counts import Words, read_column, write_counts
-from shardwell.datasets.criteo.fields import CATEGORIES
+from shardwell.datasets.criteo.fields import CATEGORIES, Ranges
 from shardwell.datasets.criteo.tables import KeyCounts, column_keys
 from shardwell.model.receipt import OutputFile, Receipt
 from shardwell.model.stage import Outcome, Workspace
-
-Ranges = dict[str, list[float]]
-"""The "minimum" and the "maximum" of each integer."""
 
 
 def count_chunks(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:

@@ -171,7 +171,8 @@ def _hash_keys(keys: Hashes, out: Short) -> int:
     empty = u64(0)
     for i in range(keys.size):
         empty += u64(keys[i] == u64(WORD))
-        hashed = u32(u32(keys[i]) + u32(u32(keys[i] >> u64(32)) * u32(0x9E3779B1)) + u32(0x7F4A7C15))
+        # The halves of an integer's key are often equal, so an odd factor would lose its sign.
+        hashed = u32(u32(keys[i]) + u32(u32(keys[i] >> u64(32)) * u32(0x9E3779B2)) + u32(0x7F4A7C15))
         hashed = u32(u32(hashed ^ (hashed >> u32(16))) * u32(0x85EBCA6B))
         hashed = u32(u32(hashed ^ (hashed >> u32(13))) * u32(0xC2B2AE35))
         out[i] = hashed ^ (hashed >> u32(16))

@@ -15,8 +15,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardwell.datasets.criteo.counts import read_columns, values_of, write_counts
-from shardwell.datasets.criteo.fields import CATEGORY_NAMES, COUNTS, FIELDS, INTEGER_NAMES, RANGES, VOCABULARY
-from shardwell.datasets.criteo.stats import Ranges
+from shardwell.datasets.criteo.fields import (
+    CATEGORY_NAMES,
+    COUNTS,
+    FIELDS,
+    INTEGER_NAMES,
+    RANGES,
+    VOCABULARY,
+    Ranges,
+)
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Outcome, Unit, Workspace
 
@@ -76,6 +83,15 @@ def write_ids(
         json.dumps({name: dict(zip(INTEGER_NAMES, row, strict=True)) for name, row in sorted(ranges.items())})
     )
     return Outcome(tuple(workspace.keep(path, "asset") for path in (vocabulary, limits)), metadata=facts)
+
+
+def read_values(source: Path | pa.NativeFile) -> list[pa.StringArray]:
+    """From a published vocabulary: each column's values, in the order of their ids."""
+    with pq.ParquetFile(source, read_dictionary=["column"]) as file:
+        table = file.read(["column", "value"]).slice(FIELDS)
+    return [
+        table["value"].filter(pc.equal(table["column"], name)).combine_chunks() for name in CATEGORY_NAMES
+    ]
 
 
 def _write_counts(path: Path, merged: Path, workspace: Workspace) -> list[int]:
