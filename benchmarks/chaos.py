@@ -32,6 +32,25 @@ from tests.support.host import Host, serving
 from tests.support.mortal import KILLED, Mortals, mortals
 
 _DATASET = "redpajama/sample"
+_RECIPE = f"""\
+name = "made"
+from = "{_DATASET}"
+[[step]]
+use = "where"
+expr = "hash(raw_content) % 5 != 0"
+[[step]]
+use = "holdout"
+fraction = 0.2
+[[step]]
+use = "dedup-exact"
+column = "source_domain"
+[[step]]
+use = "dedup-near"
+[[step]]
+use = "select"
+columns = ["raw_content"]
+"""
+"""It has three passes, and its rows in one shard depend on those in the others."""
 _CONFIG = parse_config("sample")
 _SHARDS, _EDITIONS, _DOCUMENTS = 8, 3, 20
 _FAULT_RATE = 0.25
@@ -70,20 +89,33 @@ class Upstream:
         return len(written)
 
 
-def run_chaos(folder: Path, syncs: int, seed: int, prefect_share: float = 0.0) -> Findings:
-    rng, found = Random(seed), Findings()
+@dataclass(frozen=True)
+class _Target:
+    argument: str
+    name: str
+    work: int
+    """About how many times the work of a plain sync."""
+
+
+def run_chaos(
+    folder: Path, syncs: int, seed: int, prefect_share: float = 0.0, recipe: bool = False
+) -> Findings:
+    rng, found, target = Random(seed), Findings(), _Target(_DATASET, _DATASET, 1)
+    if recipe:
+        (folder / "made.toml").write_text(_RECIPE)
+        target = _Target(str(folder / "made.toml"), "made", 4)
     upstream, store, before = Upstream(folder, rng), folder / "store", None
     with mortals() as commands, serving(upstream.root, bytes_per_second=1e6) as host:
         host.misbehave(seed, _FAULT_RATE)
-        trial = _Round(commands, host, store, rng, prefect_share, found)
+        trial = _Round(target, commands, host, store, rng, prefect_share, found)
         while found.counts["syncs"] < syncs and not found.problems:
             # A first revision has faults of its own to meet.
             if found.counts["rounds"] % _ROUNDS_IN_A_STORE == 0:
                 shutil.rmtree(store, ignore_errors=True)
                 before = None
             written = upstream.change()
-            expected = _clean_rows(commands, upstream.root, folder / "clean")
-            with _reading(store, before, expected, found):
+            expected = _clean_rows(target, commands, upstream.root, folder / "clean")
+            with _reading(target.name, store, before, expected, found):
                 trial.play(written if before else len(upstream.listed))
             if not found.problems:
                 trial.check(expected)
@@ -96,6 +128,7 @@ def run_chaos(folder: Path, syncs: int, seed: int, prefect_share: float = 0.0) -
 
 @dataclass(frozen=True)
 class _Round:
+    target: _Target
     commands: Mortals
     host: Host
     store: Path
@@ -109,9 +142,9 @@ class _Round:
         self._sync(None)
 
     def check(self, expected: str) -> None:
-        if _rows_of(shardwell.open(_DATASET, self.store)) != expected:
+        if _rows_of(shardwell.open(self.target.name, self.store)) != expected:
             self.found.problems.append("A round ended with other rows than a clean sync's.")
-        if (verified := self.commands.run("verify", _DATASET, "--store", self.store)).code:
+        if (verified := self.commands.run("verify", self.target.name, "--store", self.store)).code:
             self.found.problems.append(f"verify failed: {verified.output} {verified.errors}")
 
     def _sync(self, shards_at_stake: int | None) -> None:
@@ -121,24 +154,29 @@ class _Round:
         kill: dict[str, Any] = {}
         if shards_at_stake and inline and rng.random() < 0.5:
             kill["kill_at_step"] = rng.randint(
-                1, _OTHER_STEPS + _STEPS_A_SHARD * rng.randint(0, shards_at_stake)
+                1, self.target.work * (_OTHER_STEPS + _STEPS_A_SHARD * rng.randint(0, shards_at_stake))
             )
         elif shards_at_stake:
             kill["kill_when"] = self._after(rng.randint(1, 1 + 3 * shards_at_stake), rng.uniform(0, 0.05))
         self.host.forget()
         ended = self.commands.run(
-            *("sync", _DATASET, "--mirror", self.host.url, "--store", self.store),
+            *("sync", self.target.argument, "--mirror", self.host.url, "--store", self.store),
             *("--prune", "--accept-drift", *(["--inline"] if inline else ["--workers", 2])),
             env={"SHARDWELL_STALL_SECONDS": "2"},
             **kill,
         )
         counts["syncs"] += 1
         counts["killed"] += ended.code == KILLED
+        counts["killed after the source was published"] += ended.code == KILLED and self._works_on_recipe()
         counts["through Prefect and Dask"] += not inline
         counts["killed under Prefect and Dask"] += not inline and ended.code == KILLED
         counts["resumed downloads"] += sum(request.status == 206 for request in self.host.gets())
         if ended.code not in (0, KILLED if kill else 0):
             self.found.problems.append(f"A sync ended with {ended.code}: {ended.output} {ended.errors}")
+
+    def _works_on_recipe(self) -> bool:
+        """A killed run leaves its lease."""
+        return any(self.store.glob("made/*/runs/*"))
 
     def _after(self, requests: int, seconds: float) -> Callable[[], bool]:
         def is_due() -> bool:
@@ -148,12 +186,12 @@ class _Round:
         return is_due
 
 
-def _clean_rows(commands: Mortals, mirror: Path, store: Path) -> str:
+def _clean_rows(target: _Target, commands: Mortals, mirror: Path, store: Path) -> str:
     shutil.rmtree(store, ignore_errors=True)
-    ended = commands.run("sync", _DATASET, "--mirror", mirror, "--store", store, "--inline")
+    ended = commands.run("sync", target.argument, "--mirror", mirror, "--store", store, "--inline")
     if ended.code:
         raise RuntimeError(f"The clean sync failed: {ended.errors}")
-    return _rows_of(shardwell.open(_DATASET, store))
+    return _rows_of(shardwell.open(target.name, store))
 
 
 def _rows_of(revision: shardwell.Revision) -> str:
@@ -165,7 +203,7 @@ def _rows_of(revision: shardwell.Revision) -> str:
 
 
 @contextmanager
-def _reading(store: Path, before: str | None, expected: str, found: Findings) -> Iterator[None]:
+def _reading(name: str, store: Path, before: str | None, expected: str, found: Findings) -> Iterator[None]:
     """Read the newest revision again and again. It may only go from `before` to `expected`."""
     done = threading.Event()
 
@@ -173,7 +211,7 @@ def _reading(store: Path, before: str | None, expected: str, found: Findings) ->
         allowed = {before, expected}
         while not done.wait(0.03):
             try:
-                rows = _newest_rows(store)
+                rows = _newest_rows(name, store)
             except Exception as error:
                 rows = repr(error)
             if rows not in allowed:
@@ -192,9 +230,9 @@ def _reading(store: Path, before: str | None, expected: str, found: Findings) ->
         reader.join()
 
 
-def _newest_rows(store: Path) -> str | None:
+def _newest_rows(name: str, store: Path) -> str | None:
     try:
-        revision = shardwell.open(_DATASET, store)
+        revision = shardwell.open(name, store)
     except shardwell.UsageError:  # Nothing is published yet.
         return None
     return _rows_of(revision)
@@ -205,13 +243,16 @@ def main() -> int:
     parser.add_argument("--syncs", type=int, default=200, help="at least this many (200)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--prefect", type=float, default=0.0, help="the share to run on Prefect and Dask (0)")
+    parser.add_argument(
+        "--recipe", action="store_true", help="sync a recipe that deduplicates, with its source"
+    )
     args = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("SHARDWELL_", "PREFECT_"))]:
         del os.environ[name]
     folder = Path(tempfile.mkdtemp(prefix="chaos-"))
     # Killed processes cannot remove their temporary files.
     os.environ["TMPDIR"] = os.environ["XDG_DATA_HOME"] = str(folder)
-    found = run_chaos(folder, args.syncs, args.seed, args.prefect)
+    found = run_chaos(folder, args.syncs, args.seed, args.prefect, args.recipe)
     for name, count in found.counts.items():
         print(f"{count:8,}  {name}")
     if found.problems:

@@ -86,7 +86,7 @@ def _publish_copies(store: str, listings: str) -> None:
     built = pa.concat_tables(manifest.to_table([_copy(model, shard) for shard in group]) for group in groups)
 
     start = time.monotonic()
-    draft = gate.pass_gate(plan, gate.shard_receipts(plan, built, ()))
+    draft = gate.pass_gate(plan, gate.shard_receipts(plan, built, ()), built.num_rows, {})
     published, _ = publish(plan, draft, (), shelf.document(commit, "statistics.bin"))
     seconds = time.monotonic() - start
     assert published

@@ -33,11 +33,12 @@ def small_shards(bench: Bench) -> Iterator[Row]:
     def bare_map() -> float:
         with bench.fresh() as store, Client(bench.platform.dask) as client:
             job = make_job(_DATASET, SyncOptions(store=str(store), mirror=str(mirror)))
-            orders = list(make_plan(job, LocalSite()).orders())
+            planned = make_plan(job, LocalSite())
+            units = list(planned.supply.units(planned.to_build))
             start = time.monotonic()
             # A lambda travels by value: the workers cannot import this folder.
-            build = partial(lambda job, order: build_shard(job, order, LocalSite()), job)
-            built = client.gather(client.map(build, orders, pure=False))
+            build = partial(lambda job, unit: build_shard(job, unit, LocalSite()), job)
+            built = client.gather(client.map(build, units, pure=False))
             seconds = time.monotonic() - start
         expect("The shards that the bare map built", len(built), _SHARDS)
         return seconds

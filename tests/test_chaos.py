@@ -22,6 +22,12 @@ def test_kills_and_transport_faults_change_no_row(tmp_path):
     assert found.counts["reads of a whole revision"]
 
 
+def test_the_same_holds_for_a_recipe_that_deduplicates(tmp_path):
+    found = chaos.run_chaos(tmp_path, syncs=6, seed=1, recipe=True)
+    assert found.problems == []
+    assert found.counts["killed after the source was published"]
+
+
 @pytest.mark.slow
 def test_the_same_holds_on_prefect_and_dask(tmp_path):
     found = chaos.run_chaos(tmp_path, syncs=1, seed=5, prefect_share=1)
