@@ -4,6 +4,7 @@ import hashlib
 import json
 import pickle
 import random
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -13,10 +14,13 @@ import pytest
 from shardwell.dedup.dropping import Dropper
 from shardwell.dedup.keys import KeySink
 from shardwell.dedup.plan import find_copies
+from shardwell.dedup.shuffle import Bounds
 from shardwell.model.batch import Batch
 from shardwell.model.receipt import OutputFile, Receipt
 from shardwell.model.stage import IntermediateLost
 from shardwell.model.step import ShardFiles
+from shardwell.steps._dedup import DedupStep
+from tests.support.pages import Pages
 
 
 class Folder:
@@ -100,3 +104,32 @@ def batches(name, values, size):
 @pytest.fixture
 def folder(tmp_path):
     return Folder(tmp_path)
+
+
+@pytest.fixture
+def pages(tmp_path):
+    return Pages(tmp_path)
+
+
+@pytest.fixture
+def hashed(monkeypatch):
+    """Gives the shards whose rows were hashed since it was last called, as `dataset:shard`."""
+    origins, write = set(), KeySink.write
+
+    def watched(self, batch):
+        origins.update(batch["_origin"].to_pylist())
+        write(self, batch)
+
+    def since():
+        shards = {re.sub(r"/default|train-|\.jsonl#.*", "", origin) for origin in origins}
+        origins.clear()
+        return sorted(shards)
+
+    monkeypatch.setattr(KeySink, "write", watched)
+    return since
+
+
+@pytest.fixture
+def many_units(monkeypatch):
+    """A few dozen rows then need merges and rounds of clustering, as billions do."""
+    monkeypatch.setattr(DedupStep, "bounds", Bounds(records=60, origins=9, fan_in=3))

@@ -43,13 +43,12 @@ def _decode(data: Array, at: Any, stop: Any) -> tuple[Any, Any]:
 def hash_words(
     data: Array, offsets: Array, roles: Array, terms: Array, words: Array, ends: Array, bounds: Array
 ) -> int:
-    """Gives a code point that `roles` lacks, or -1 when it is done.
+    """Goes on from `bounds[0]` words. Gives the rows done: all, or up to a character that `roles` lacks.
 
     A character takes a word's hash to `hash * terms[c, 0] + terms[c, 1]`. A separator's terms are zero, so
     the end of a word needs no branch, which would be mispredicted once for each word.
     """
-    count = _U(0)
-    bounds[0] = 0
+    count = _U(bounds[0])
     for row in range(len(offsets) - 1):
         at, stop, word = _U(offsets[row]), _U(offsets[row + 1]), _U(0)
         while at < stop:
@@ -60,7 +59,7 @@ def hash_words(
             else:
                 code, at = _decode(data, at, stop)
                 if roles[code] == UNKNOWN:
-                    return np.int64(code)  # type: ignore[return-value]
+                    return row
                 if roles[code] == STANDS_ALONE:
                     count += _U(word != _U(0))
                     words[count], ends[count] = terms[code, 1], at
@@ -72,7 +71,7 @@ def hash_words(
         words[count], ends[count] = word, stop
         count += _U(word != _U(0))
         bounds[row + 1] = count
-    return -1
+    return len(offsets) - 1
 
 
 @kernel

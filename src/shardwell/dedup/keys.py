@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardwell.dedup.parts import decode, encode, keep_keyed
+from shardwell.dedup.parts import ALL_KEYS, KeyedFile, decode, encode, keep_keyed, read_keyed
 from shardwell.dedup.shuffle import Bounds
 from shardwell.model.batch import Batch
 from shardwell.model.receipt import OutputFile
@@ -18,6 +19,8 @@ from shardwell.model.step import ORIGIN, ShardFiles
 
 KeysOf = Callable[[pa.Array], pa.Table]
 """Gives `key` and `check`, which are equal for copies, and the `row` of the array that they belong to."""
+
+_NO_KEYS = pa.schema({"key": pa.uint64(), "row": pa.int64()}).empty_table()
 
 
 class RowBlock(NamedTuple):
@@ -76,11 +79,36 @@ class KeySink:
         self._filling.clear()
 
     def _finish(self, split: str) -> None:
-        block, workspace = self._filling.pop(split), self._workspace
-        self._files.append(keep_keyed(workspace, "keys", pa.concat_tables(block.keys), split=split))
-        path = workspace.scratch / "origins.arrows"
-        path.write_bytes(encode(pa.table({ORIGIN: pa.concat_arrays(block.origins)}), "zstd"))
-        self._files.append(workspace.keep(path, split=split, rows=block.rows))
+        block = self._filling.pop(split)
+        keys, origins = pa.concat_tables(block.keys), pa.concat_arrays(block.origins)
+        self._files += _keep_block(self._workspace, split, keys, origins)
+
+
+def _keep_block(workspace: Workspace, split: str, keys: pa.Table, origins: pa.Array) -> list[OutputFile]:
+    path = workspace.scratch / "origins.arrows"
+    path.write_bytes(encode(pa.table({ORIGIN: origins}), "zstd"))
+    return [
+        keep_keyed(workspace, "keys", keys, split=split),
+        workspace.keep(path, split=split, rows=len(origins)),
+    ]
+
+
+def without_rows(
+    workspace: Workspace, files: Sequence[OutputFile], gone: pa.ChunkedArray
+) -> list[OutputFile]:
+    """What a `KeySink` made, less the rows with these origins."""
+    made = []
+    for keys, origins_file in zip(files[::2], files[1::2], strict=True):
+        origins = read_origins(workspace, origins_file)
+        stays = ~pc.is_in(origins, gone).to_numpy(zero_copy_only=False)
+        if not stays.any():
+            continue
+        table = next(read_keyed(workspace, KeyedFile(keys), ALL_KEYS), _NO_KEYS)
+        table = table.filter(stays[table["row"].to_numpy()])
+        numbers = (np.cumsum(stays) - 1).astype(np.uint32)[table["row"].to_numpy()]
+        table = table.drop_columns("row").append_column("row", pa.array(numbers))
+        made += _keep_block(workspace, keys.split, table, origins.filter(stays))
+    return made
 
 
 def read_origins(workspace: Workspace, file: OutputFile) -> pa.Array:

@@ -10,9 +10,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-CLUSTERS = "clusters"
-"""The key in the metadata. It lists what each dedup step found, in the recipe's order."""
-
 _LARGEST = 5
 
 

@@ -18,6 +18,14 @@ def value_keys(values: pa.Array) -> pa.Table:
     return pa.table({"key": key, "check": check, "row": np.arange(len(values))})
 
 
+def comparable(one: pa.DataType, other: pa.DataType) -> bool:
+    """Whether equal values of the two types have equal keys."""
+    if pa.types.is_list(one) and pa.types.is_list(other):
+        return comparable(one.value_type, other.value_type)
+    families = (pa.types.is_integer, pa.types.is_floating, (pa.string(), pa.large_string()).__contains__)
+    return one == other or any(has(one) and has(other) for has in families)
+
+
 def _as_bytes(values: pa.Array) -> list[bytes | None]:
     """Whatever the width of the type, so that another dataset's column can be compared."""
     kind = values.type

@@ -5,7 +5,6 @@ The quality filters split text otherwise: for them case matters, and each punctu
 
 from __future__ import annotations
 
-import threading
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,13 +22,11 @@ APOSTROPHES = "'‘’ʼ`´"
 _SLICE_BYTES = 1 << 18
 """The hashes of so much text stay in the CPU's cache from one loop to the next."""
 _FACTOR = 0xC2B2AE3D27D4EB4F
-_PAGE = 128
 _UNSPACED = ("CJK UNIFIED", "CJK COMPATIBILITY IDEOGRAPH", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA")
 
 # Filled as characters turn up: all of Unicode would take seconds in each worker.
 _roles = np.zeros(0x110000, np.uint8)
 _terms = np.zeros((0x110000, 2), np.uint64)
-_learning = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -69,26 +66,25 @@ def _grams(data: NDArray[np.uint8], offsets: NDArray[np.int64], first: int, size
     most = (offsets[-1] - offsets[0]) // 2 + len(offsets)
     words, ends = np.empty(most, np.uint64), np.empty(most, np.int64)
     word_bounds, bounds = np.empty_like(offsets), np.empty_like(offsets)
-    _learn(0)
-    while (code := kernels.hash_words(data, offsets, _roles, _terms, words, ends, word_bounds)) >= 0:
-        # All that the rest needs at once, or a long text would be begun again for each new page.
-        rest = data[offsets[0] : offsets[-1]].tobytes().decode(errors="replace")
-        for page in {code // _PAGE, *(ord(character) // _PAGE for character in set(rest))}:
-            _learn(page)
+    word_bounds[0] = row = 0
+    while row < len(offsets) - 1:
+        row += kernels.hash_words(data, offsets[row:], _roles, _terms, words, ends, word_bounds[row:])
+        if row < len(offsets) - 1:
+            _learn(data[offsets[row] : offsets[row + 1]].tobytes().decode())
     hashes = np.empty(word_bounds[-1], np.uint64)
     kernels.hash_grams(words, word_bounds, size, short, hashes, bounds)
     return Grams(first, hashes[: bounds[-1]], bounds, data, offsets, ends, word_bounds)
 
 
-def _learn(page: int) -> None:
-    codes = range(page * _PAGE, (page + 1) * _PAGE)
-    with _learning:
-        for code in codes if _roles[codes[-1]] == kernels.UNKNOWN else ():
-            character = chr(code)
-            factor, term = _terms_of(character)
-            _terms[code] = factor, term
-            alone = term and unicodedata.name(character, "").startswith(_UNSPACED)
-            _roles[code] = kernels.STANDS_ALONE if alone else kernels.JOINS
+def _learn(text: str) -> None:
+    """Threads may do so at once: they write the same, and a character's role only after its terms."""
+    codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    for code in set(codes[_roles[codes] == kernels.UNKNOWN].tolist()):
+        character = chr(code)
+        factor, term = _terms_of(character)
+        _terms[code] = factor, term
+        alone = term and unicodedata.name(character, "").startswith(_UNSPACED)
+        _roles[code] = kernels.STANDS_ALONE if alone else kernels.JOINS
 
 
 def _terms_of(character: str) -> tuple[int, int]:
@@ -110,3 +106,6 @@ def _spells(character: str) -> bool:
     if unicodedata.category(character)[0] != "M":
         return character.isalnum()
     return not unicodedata.name(character, "").startswith(("COMBINING", "VARIATION"))
+
+
+_learn("".join(map(chr, range(0x80))))

@@ -27,6 +27,7 @@ from shardwell.model.receipt import Receipt
 from shardwell.model.stage import Outcome, RunStage, Unit, Workspace
 from shardwell.model.step import CorpusStep, ShardFiles, Verdict
 from shardwell.model.work import Runner, Site
+from shardwell.reading.revision import Revision
 from shardwell.recipes.check import CheckedStep
 from shardwell.recipes.opening import blamed_on
 from shardwell.recipes.segments import keys_only
@@ -156,9 +157,12 @@ class _Corpus:
         # The revision's manifest has a receipt for each shard and no other, so all of these are shared.
         return lambda units: self._course.run_units([replace(unit, shared=True) for unit in units])
 
-    def keys_of(self, ref: str, step: CorpusStep | None = None) -> Sequence[ShardFiles]:
-        revision = cast(Materials, self._course.plan.job.materials).findings.against[ref]
-        segment = keys_only(replace(self._step, step=step or self._step.step), revision)
+    def revision(self, ref: str) -> Revision:
+        return cast(Materials, self._course.plan.job.materials).findings.against[ref]
+
+    def keys_of(self, ref: str) -> Sequence[ShardFiles]:
+        revision = self.revision(ref)
+        segment = keys_only(self._step, revision)
         return _keys_in(self._course.run_pass(StoredPass(segment, rows_of(revision))))
 
 

@@ -13,6 +13,7 @@ import msgspec
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import Feature, Shape
 from shardwell.model.commit import Commit, Definition
+from shardwell.model.step import CLUSTERS
 from shardwell.model.text import one_line, size
 
 _SECONDS = {"D": 86_400, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -91,7 +92,7 @@ def definition_flags(definition: Definition) -> list[str]:
 
 def facts(metadata: Mapping[str, Any], width: int = 120) -> list[tuple[str, str]]:
     """A dataset's own facts, each as a name and one line."""
-    return [(key, one_line(_fact(value), width)) for key, value in metadata.items()]
+    return [(key, one_line(_fact(value), width)) for key, value in metadata.items() if key != CLUSTERS]
 
 
 def _fact(value: Any) -> str:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from shardwell.reading.revision import Revision
 
 ORIGIN = "_origin"
+CLUSTERS = "duplicate_clusters"
+"""The key in a revision's metadata that lists what each dedup step found, in the recipe's order."""
 
 
 def holds_strings(column: pa.Field) -> bool:
@@ -48,6 +50,9 @@ class Given(Protocol):
 
     def revision(self, ref: str) -> Revision:
         """A stored dataset or REF. It goes into the lineage, and is refreshed before this recipe."""
+
+    def text_of(self, ref: str) -> str:
+        """The text column of such a revision, which is checked to hold strings."""
 
     def kept(self, name: str) -> bytes | None:
         """In a refresh, the file of `Effect.keep` that the newest revision has. Otherwise None."""
@@ -163,11 +168,11 @@ class Corpus(Protocol):
     def shards(self) -> Sequence[ShardFiles]:
         """What the sink of `keys` made of each shard, in listing order."""
 
-    def keys_of(self, ref: str, step: CorpusStep | None = None) -> Sequence[ShardFiles]:
-        """The same for a revision that `check` asked for. Keys that the store has are not made again.
+    def revision(self, ref: str) -> Revision:
+        """One that `check` asked for."""
 
-        `step` takes this one's place there, and the text column is that revision's own.
-        """
+    def keys_of(self, ref: str) -> Sequence[ShardFiles]:
+        """Its `shards`, by its own text column. Keys that the store has are not made again."""
 
 
 class CorpusStep(Step, frozen=True):

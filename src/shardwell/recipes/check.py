@@ -98,6 +98,14 @@ def text_column_of(schema: pa.Schema, inherited: str | None = None) -> str:
     return next(documents, "text")
 
 
+def text_column_in(revision: Revision, own: str) -> str:
+    """Of another dataset. If it has none, that is taken to be named as the recipe's `own`."""
+    revision._require_parquet()
+    lineage = revision._commit.lineage
+    text = text_column_of(revision.schema, lineage.text if lineage else None)
+    return text if text in revision.schema.names else own
+
+
 def with_origin(schema: pa.Schema) -> pa.Schema:
     schema = schema_with_origin(schema)
     if not holds_strings(schema.field(ORIGIN)):
@@ -225,6 +233,14 @@ class _Given:
         if ref not in self._findings.against:
             self._findings.against[ref] = Revision(*find_commit(ref, self._store))
         return self._findings.against[ref]
+
+    def text_of(self, ref: str) -> str:
+        revision = self.revision(ref)
+        text, schema = text_column_in(revision, self._text), revision.schema
+        if text not in schema.names or not holds_strings(schema.field(text)):
+            names = ", ".join(schema.names)
+            raise UsageError(f"{revision.ref} has no column {text!r} that holds strings. It has: {names}.")
+        return text
 
     def kept(self, name: str) -> bytes | None:
         return self._kept(name)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from shardwell.model.digests import digest, spelled_out
 from shardwell.model.step import CorpusStep
 from shardwell.reading.revision import Revision
-from shardwell.recipes.check import CheckedStep, text_column_of, with_origin
+from shardwell.recipes.check import CheckedStep, text_column_in, with_origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,10 +87,6 @@ def fuse(
 
 def keys_only(step: CheckedStep, revision: Revision) -> Segment:
     """The pass that takes a step's keys from another revision, as a recipe made from that one would."""
-    revision._require_parquet()
-    schema, lineage = with_origin(revision.schema), revision._commit.lineage
-    text = text_column_of(schema, lineage.text if lineage else None)
-    if text not in schema.names:
-        text = step.text
+    text, schema = text_column_in(revision, step.text), with_origin(revision.schema)
     keys = replace(step, schema=schema, output=schema, text=text)
     return Segment(schema=schema, origin=str(revision._shelf), text=text, keys=keys, writes_rows=False)

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
-from shardwell.dedup.sizes import CLUSTERS
 from shardwell.errors import ShardwellError
 from shardwell.model.batch import KEPT
 from shardwell.model.commit import Commit, RecordedStep
-from shardwell.model.step import ORIGIN
+from shardwell.model.step import CLUSTERS, ORIGIN
 from shardwell.reading.dropped import sampled_rows
 from shardwell.reading.origins import row_at
 from shardwell.reading.refs import find_commit

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 from shardwell.dedup.dropping import RULE
 from shardwell.dedup.keys import KeySink
-from shardwell.dedup.step import DedupStep
-from shardwell.dedup.values import value_keys
+from shardwell.dedup.values import comparable, value_keys
 from shardwell.errors import UsageError
 from shardwell.model.stage import Workspace
 from shardwell.model.step import Effect, Given, Ready, Sink
+from shardwell.steps._dedup import DedupStep
 
 
 class DedupExact(DedupStep, frozen=True):
@@ -21,12 +21,18 @@ class DedupExact(DedupStep, frozen=True):
     use: ClassVar[str] = "dedup-exact"
 
     def check(self, given: Given) -> Effect:
-        given.column(self.column or given.text)
-        for revision in map(given.revision, self.against):
-            if self.column and self.column not in revision.schema.names:
+        own = given.column(self.column or given.text)
+        for ref in self.against:
+            revision, name = given.revision(ref), self.column or given.text_of(ref)
+            revision._require_parquet()
+            if name not in revision.schema.names:
                 raise UsageError(
-                    f"{revision.ref} has no column {self.column!r} to compare with. "
+                    f"{revision.ref} has no column {name!r} to compare with. "
                     f"It has: {', '.join(revision.schema.names)}."
+                )
+            if not comparable(own.type, theirs := revision.schema.field(name).type):
+                raise UsageError(
+                    f"{name} holds {own.type} here and {theirs} in {revision.ref}, so copies would be missed."
                 )
         return Effect(rules=(RULE,))
 

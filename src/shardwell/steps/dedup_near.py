@@ -11,9 +11,9 @@ from msgspec import Meta
 
 from shardwell.dedup.dropping import RULE
 from shardwell.dedup.keys import KeySink
-from shardwell.dedup.step import DedupStep
 from shardwell.model.stage import Workspace
 from shardwell.model.step import Effect, Given, Ready, Sink
+from shardwell.steps._dedup import DedupStep
 
 
 class DedupNear(DedupStep, frozen=True):
@@ -27,7 +27,7 @@ class DedupNear(DedupStep, frozen=True):
     def check(self, given: Given) -> Effect:
         given.column(given.text)
         for ref in self.against:
-            given.revision(ref)
+            given.text_of(ref)
         return Effect(rules=(RULE,))
 
     def key_settings(self) -> Any:

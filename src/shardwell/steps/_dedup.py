@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from shardwell.dedup.dropping import Dropper
 from shardwell.dedup.plan import find_copies
 from shardwell.dedup.shuffle import Bounds
-from shardwell.dedup.sizes import CLUSTERS
 from shardwell.model.batch import Batch
 from shardwell.model.stage import Workspace
-from shardwell.model.step import Corpus, CorpusStep, Decision
+from shardwell.model.step import CLUSTERS, Corpus, CorpusStep, Decision, ShardFiles
+from shardwell.steps._kept_keys import KEYS, digest_of_keys, keys_of_kept_rows
 
 
 class DedupStep(CorpusStep, frozen=True):
@@ -21,9 +21,13 @@ class DedupStep(CorpusStep, frozen=True):
     use: ClassVar[str]
 
     def decide(self, corpus: Corpus) -> Decision:
-        theirs = [shard for ref in self.against for shard in corpus.keys_of(ref)]
+        theirs = [shard for ref in self.against for shard in self._keys_of(ref, corpus)]
         verdicts, sizes = find_copies(corpus.run, theirs, corpus.shards, self.bounds)
-        return Decision(verdicts, {CLUSTERS: [{"use": self.use, **sizes}]})
+        found = {"use": self.use, **sizes, KEYS: digest_of_keys(self, corpus.shards)}
+        return Decision(verdicts, {CLUSTERS: [found]})
 
     def enforce(self, where: Any, workspace: Workspace) -> Callable[[Batch], None]:
         return Dropper(where, workspace)
+
+    def _keys_of(self, ref: str, corpus: Corpus) -> Sequence[ShardFiles]:
+        return keys_of_kept_rows(self, corpus.revision(ref), corpus.run) or corpus.keys_of(ref)

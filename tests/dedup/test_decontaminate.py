@@ -1,0 +1,99 @@
+import random
+
+import pytest
+
+import shardwell
+from shardwell.dedup import overlap
+from shardwell.reading.dropped import sampled_rows
+from tests.support.pages import Pages, column, sync
+from tests.support.stores import command, refresh
+
+QUESTION = "A well-known train doesn't leave Zürich at nine; how far is it from Bern by noon?"
+
+
+@pytest.fixture
+def quiz(tmp_path):
+    columns = 'question = "text"\nchoices = "list<string>"\nanswer = "int32"'
+    rows = [
+        {"question": "Too short?", "choices": ["yes"], "answer": 0},
+        {"question": QUESTION, "choices": ["one two three four five six seven", "eight"], "answer": 1},
+    ]
+    made = Pages(tmp_path, "quiz", columns).write(test_a=rows)
+    made.sync()
+    return made
+
+
+def step(**keys):
+    return {"use": "decontaminate", "against": ["quiz"]} | keys
+
+
+def test_case_spacing_and_punctuation_hide_nothing(pages, quiz):
+    copies = [
+        f"Try this. {QUESTION} Thanks!",
+        QUESTION.upper().replace(" ", " \n\t"),
+        "a wellknown train doesnt leave Zurich at nine how far is it from Bern",
+        "A well known train doesn’ t leave Zürich at nine, how far is",
+    ]
+    clean = ["A well-known train doesn't leave Zürich at nine; how far", "", None]
+    result = sync(pages.write(a=copies[:2] + clean, b=copies[2:]).recipe(step()))
+    assert column("text") == clean
+    assert result.dropped == {"decontaminate: quiz": 4} and result.rows.filtered == 4
+    assert any("1 of the 2 rows of quiz cannot be found" in warning for warning in result.warnings)
+
+
+def test_it_equals_a_set_of_ngrams(pages, tmp_path):
+    def grams(text):
+        words = text.split()
+        return {tuple(words[at : at + 5]) for at in range(len(words) - 4)}
+
+    rng = random.Random(0)
+    texts = [" ".join(rng.choices("abcde", k=rng.randrange(20))) for _ in range(260)]
+    Pages(tmp_path, "one").write(a=texts[:15]).sync()
+    Pages(tmp_path, "two").write(a=texts[15:30]).sync()
+    result = sync(pages.write(a=texts[30:]).recipe(step(against=["one", "two"], ngram=5)))
+    one, both = (set().union(*map(grams, texts[:stop])) for stop in (15, 30))
+    assert column("text") == [text for text in texts[30:] if not grams(text) & both]
+    assert 0 < result.dropped["decontaminate: one"] <= sum(bool(grams(text) & one) for text in texts[30:])
+    assert result.dropped["decontaminate: two"]
+
+
+def test_lists_count_and_columns_narrows_them(pages, quiz):
+    texts = ["One, two, three, four, five.", "five six seven eight", "leave Zürich at nine"]
+    sync(pages.write(a=texts).recipe(step(ngram=4)))
+    assert column("text") == texts[1:2]
+    sync(pages.recipe(step(ngram=4, columns=["question"])))
+    assert column("text") == texts[:2]
+
+
+def test_the_evidence_has_the_words_and_the_benchmark_row(pages, quiz, tmp_path):
+    sync(pages.write(a=["Ok: it is HOW far,  is it <b>?", "clean"]).recipe(step(ngram=4)))
+    revision = shardwell.open("unique")
+    [row] = sampled_rows(revision._shelf, revision._commit, ["decontaminate: quiz"])
+    assert (row["_matched"], row["_against"]) == ("HOW far,  is it", "quiz/default:test-a.jsonl#1")
+    command("report", "unique", "-o", tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text()
+    assert "<mark>HOW far,  is it</mark> &lt;b&gt;" in html and "nine; <mark>how far is it</mark>" in html
+
+
+def test_a_refresh_follows_the_benchmark(pages, quiz):
+    sync(pages.write(a=["a b c d e", *map(str, range(9))]).recipe(step(ngram=5)))
+    assert not refresh()[0]["unique/default"]["changed"]
+    quiz.write(test_b=[{"question": "A, b, c, d, e?", "choices": [], "answer": 0}])
+    assert refresh()[0]["unique/default"]["rows"]["filtered"] == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"ngram": 30}, "No row of quiz has 30 words"),
+        ({"columns": ["choices"]}, "No row of quiz has 13 words in choices"),
+        ({"columns": ["answer"]}, "has none of `columns`"),
+        ({"columns": ["question", "qestion"]}, "'qestion'"),
+        ({"against": []}, "against"),
+        ({"ngram": 2}, "passes 20 runs of 2 words"),
+    ],
+)
+def test_what_could_find_nothing_or_would_not_fit_is_refused(pages, quiz, monkeypatch, keys, message):
+    monkeypatch.setattr(overlap, "MOST_GRAMS", 20)
+    ran = command("sync", pages.write(a=["x"]).recipe(step(**keys)), "--inline")
+    assert ran.code == 2 and message in ran.err

@@ -1,0 +1,149 @@
+"""What the dedup steps keep, from a recipe to its revision."""
+
+import re
+
+import pytest
+
+import shardwell
+from tests.support.pages import Pages, by_a_set, column, drawn, duplicates, page, sync, unrelated
+from tests.support.stores import command
+
+both = pytest.mark.parametrize("use", ["dedup-exact", "dedup-near"])
+
+
+def at(shard, row, dataset="pages"):
+    return f"{dataset}/default:{shard if '-' in shard else f'train-{shard}'}.jsonl#{row}"
+
+
+@pytest.mark.parametrize("top", ["", "keep_source = false"])
+def test_exact_equals_a_set(pages, top):
+    pages.write(**drawn(0, "abc", 30, 50), d=["", None, "A", "a", "a ", "", None, "a"])
+    result = sync(pages.recipe("dedup-exact", top=top))
+    rows = pages.rows()
+    copies = by_a_set(rows)
+    assert duplicates() == copies
+    assert column("_origin") == [origin for origin in rows if origin not in copies]
+    assert column("text") == list(dict.fromkeys(rows.values()))
+    assert (result.rows.read, result.rows.duplicate, result.rows.filtered) == (98, len(copies), 0)
+    assert result.dropped == {"dedup-exact: duplicate": len(copies)}
+
+
+def test_exact_compares_another_column(tmp_path):
+    rows = [{"text": f"t{at}", "n": at % 3} for at in range(5)]
+    pages = Pages(tmp_path, columns='text = "text"\nn = "int32"').write(a=rows)
+    sync(pages.recipe({"use": "dedup-exact", "column": "n"}))
+    assert column("text") == ["t0", "t1", "t2"]
+
+
+def test_a_cluster_reaches_across_shards_to_rows_that_share_no_word(pages):
+    starts = list(range(0, 130, 2))
+    pages.write(
+        a=[unrelated(1), page(starts[-1])], b=[page(0), unrelated(2)], c=list(map(page, starts[1:-1]))
+    )
+    result = sync(pages.recipe("dedup-near"))
+    assert column("_origin") == [at("a", 0), at("a", 1), at("b", 1)]
+    assert set(duplicates().values()) == {at("a", 1)}
+    assert result.metadata["duplicate_clusters"][0]["largest"] == [{"rows": len(starts), "kept": at("a", 1)}]
+
+
+@both
+def test_a_copy_across_splits_leaves_train(pages, use):
+    pages.write(a=[unrelated(1), unrelated(2)], test_z=[unrelated(2), unrelated(3), unrelated(3)])
+    sync(pages.recipe(use))
+    assert duplicates() == {at("a", 1): at("test-z", 0), at("test-z", 2): at("test-z", 1)}
+
+
+def test_so_it_does_when_one_shard_has_both_splits(tmp_path):
+    rows = [{"text": f"t{at % 10}", "id": at} for at in range(60)]
+    pages = Pages(tmp_path, columns='text = "text"\nid = "int32"').write(a=rows[:30], b=rows[30:])
+    holdout = {"use": "holdout", "fraction": 0.2, "by": "id"}
+    sync(pages.recipe(holdout, name="held"))
+    sync(pages.recipe(holdout, "dedup-exact"))
+    held = list(dict.fromkeys(column("text", "held", split="validation")))
+    assert column("text", split="validation") == held
+    assert column("text") == [text for text in dict.fromkeys(column("text", "held")) if text not in held]
+    assert 0 < len(held) < 10
+
+
+def test_a_row_that_a_filter_drops_first_takes_no_copy_with_it(tmp_path):
+    rows = [{"text": text, "n": n} for n, text in enumerate([page(0), page(0), page(0), page(1), page(900)])]
+    pages = Pages(tmp_path, columns='text = "text"\nn = "int32"').write(a=rows[:2], b=rows[2:])
+    steps = {"use": "where", "expr": "n > 0"}, "dedup-exact", "dedup-near", {"use": "where", "expr": "n < 4"}
+    result = sync(pages.recipe(*steps))
+    assert column("n") == [1]
+    assert duplicates() == {at("b", 0): at("a", 1), at("b", 1): at("a", 1)}
+    assert (result.rows.read, result.rows.filtered, result.rows.duplicate) == (5, 2, 2)
+
+
+def test_a_shard_may_lose_all_its_rows(pages):
+    pages.write(a=["x"], b=["x", "x"], c=["y"])
+    assert sync(pages.recipe("dedup-exact", "dedup-near")).rows.kept == 2
+    assert command("verify", "unique").code == 0
+
+
+def test_many_units_give_what_one_does(pages, tmp_path, request):
+    starts = [start * 7 % 41 for start in range(41)]
+    pages.write(**drawn(1, "abc", 5, 9), d=list(map(page, starts[:20])), e=list(map(page, starts[20:])))
+    recipe = pages.recipe({"use": "dedup-near", "bands": 6, "rows": 4})
+    one = sync(recipe, store=tmp_path / "one")
+    request.getfixturevalue("many_units")
+    (many,), (few,) = (result.metadata["duplicate_clusters"] for result in (sync(recipe), one))
+    assert (many["sizes"], many["largest"]) == (few["sizes"], few["largest"])
+    assert duplicates() == duplicates(store=tmp_path / "one")
+    receipts = (tmp_path / "store/unique/_work/receipts/new").iterdir()
+    assert {path.name.split("-")[1] for path in receipts} >= {"merge", "match", "cluster", "name", "judge"}
+
+
+@both
+def test_against_removes_from_the_new_data_only(pages, tmp_path, use):
+    kept = Pages(tmp_path, "kept").write(a=[unrelated(1), unrelated(1)], b=[unrelated(2)])
+    kept.sync()
+    pages.write(a=[unrelated(3), unrelated(2), unrelated(3)], test_a=[unrelated(1)])
+    result = sync(pages.recipe({"use": use, "against": ["kept"]}))
+    assert duplicates() == {
+        at("a", 1): at("b", 0, "kept"),
+        at("a", 2): at("a", 0),
+        at("test-a", 0): at("a", 0, "kept"),
+    }
+    assert (result.rows.read, result.rows.duplicate) == (4, 3)
+    assert shardwell.open("kept").ref == "kept/default@1" and len(column("text", "kept")) == 3
+
+
+def test_against_finds_the_other_datasets_text_under_its_own_name(pages, tmp_path):
+    Pages(tmp_path, "kept", 'body = "text"').write(a=[{"body": page(1)}]).sync()
+    sync(pages.write(a=[page(0), page(900)]).recipe({"use": "dedup-near", "against": ["kept"]}))
+    assert duplicates() == {at("a", 0): at("a", 0, "kept")}
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ({"use": "dedup-near", "against": ["absent"]}, "absent"),
+        ({"use": "dedup-near", "against": ["numbers"]}, "numbers/default@1 has no column 'text'"),
+        ({"use": "dedup-exact", "against": ["numbers"]}, "numbers/default@1 has no column 'text'"),
+        ({"use": "dedup-exact", "column": "text", "against": ["numbers"]}, "no column 'text' to compare"),
+        ({"use": "dedup-exact", "column": "n", "against": ["numbers"]}, "string here and int32 in numbers"),
+        ({"use": "dedup-exact", "column": "txt"}, "txt"),
+        ({"use": "dedup-near", "bands": 0}, "bands"),
+        ({"use": "dedup-near", "against": ["unique"]}, "unique"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_work(tmp_path, store, step, message):
+    Pages(tmp_path, "numbers", 'n = "int32"').write(a=[{"n": 1}]).sync()
+    pages = Pages(tmp_path, columns='text = "text"\nn = "string?"')
+    ran = command("sync", pages.write(a=["x"]).recipe(step), "--inline")
+    assert ran.code == 2 and message in ran.err
+    assert not (store / "pages").exists()
+
+
+def test_the_report_shows_sizes_and_pairs_as_text(pages, tmp_path):
+    text = f"<script>{page(0)}"
+    pages.write(a=[text, unrelated(1)], b=[f"{text} <b>more", text, unrelated(1)])
+    sync(pages.recipe("dedup-near"))
+    assert command("report", "unique", "-o", tmp_path / "page.html").code == 0
+    html = (tmp_path / "page.html").read_text().partition('id="copies"')[2].partition("</section>")[0]
+    assert "<script>" not in html and "<mark>w99 &lt;b&gt;more</mark>" in html
+    words = " ".join(re.sub("<[^>]*>", " ", html).split())
+    assert "dropped 3 rows from 2 clusters" in words
+    assert "Rows dropped 2 1 1 3 to 4 1 2" in words
+    assert f"Dropped {at('b', 0)}" in words and f"Stayed {at('a', 0)}" in words
