@@ -116,3 +116,11 @@ def test_gzipped_cut_empty_and_foreign_files(tmp_path):
     path.write_text("n\n1\n")
     with pytest.raises(DataError, match="not a Parquet file"):
         read_file(path, schema, read_parquet)
+
+
+def test_times_that_spark_wrote_keep_their_century(tmp_path):
+    times = [datetime(9999, 12, 31, tzinfo=UTC), datetime(1500, 1, 1, 0, 0, 0, 1, tzinfo=UTC)]
+    table = pa.table({"t": times, "s": [{"t": time} for time in times]})
+    pq.write_table(table, tmp_path / "a", use_deprecated_int96_timestamps=True, store_schema=False)
+    result = read_file(tmp_path / "a", schema_of(t="timestamp", s="struct<t: timestamp>"), read_parquet)
+    assert result.rows == [(time, {"t": time}) for time in times]

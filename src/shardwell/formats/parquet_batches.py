@@ -62,11 +62,11 @@ def open_source(source: Any, footer: pq.FileMetaData | None = None, **options: A
 
 
 def sized_batches(
-    source: Any, footer: pq.FileMetaData, names: Sequence[str], groups: range | None = None
+    source: Any, footer: pq.FileMetaData, names: Sequence[str], groups: range | None = None, **options: Any
 ) -> Iterator[pa.RecordBatch]:
     """These columns of an open file."""
     names = list(dict.fromkeys(names))
-    file = _Columns(source, footer, names)
+    file = _Columns(source, footer, names, options)
     held: list[pa.RecordBatch] = []
     size = rows = 0
     for group in range(footer.num_row_groups) if groups is None else groups:
@@ -85,10 +85,12 @@ def sized_batches(
 
 
 class _Columns:
-    def __init__(self, source: Any, footer: pq.FileMetaData, names: Sequence[str]) -> None:
+    def __init__(
+        self, source: Any, footer: pq.FileMetaData, names: Sequence[str], options: dict[str, Any]
+    ) -> None:
         self._source, self._footer = source, footer
         # Each has a batch size of its own.
-        self._heavy, self._light = open_source(source, footer), open_source(source, footer)
+        self._heavy, self._light = (open_source(source, footer, **options) for _ in range(2))
         self._leaves: dict[str, list[int]] = {name: [] for name in names}
         for leaf, path in enumerate(self._light.reader.column_paths):
             if path[0] in self._leaves:

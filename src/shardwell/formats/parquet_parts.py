@@ -48,13 +48,13 @@ class Cursor:
         self._held: pa.RecordBatch | None = None
 
     def read(
-        self, path: str, footer: pq.FileMetaData, names: Sequence[str], span: Span
+        self, path: str, footer: pq.FileMetaData, names: Sequence[str], span: Span, **options: str
     ) -> Iterator[pa.RecordBatch]:
         if not (self._row <= span.start and span.stop <= self._end):
             starts = _starts(footer)
             groups = range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.stop))
             self._row, self._end, self._held = starts[groups.start], starts[groups.stop], None
-            self._batches = _decoded(path, footer, names, groups)
+            self._batches = _decoded(path, footer, names, groups, **options)
         while self._row < span.stop and (batch := self._held or next(self._batches, None)):
             start, stop = max(span.start - self._row, 0), min(span.stop - self._row, len(batch))
             self._row, self._held = self._row + stop, batch.slice(stop)
@@ -76,7 +76,7 @@ def _starts(footer: pq.FileMetaData) -> list[int]:
 
 
 def _decoded(
-    path: str, footer: pq.FileMetaData, names: Sequence[str], groups: range
+    path: str, footer: pq.FileMetaData, names: Sequence[str], groups: range, **options: str
 ) -> Iterator[pa.RecordBatch]:
     with pa.OSFile(path) as source:
-        yield from sized_batches(source, footer, names, groups)
+        yield from sized_batches(source, footer, names, groups, **options)

@@ -19,7 +19,8 @@ from shardwell.formats.findings import Findings
 from shardwell.formats.parquet_batches import open_source, sized_batches
 from shardwell.formats.parquet_nested import conform, match_columns
 from shardwell.formats.parquet_parts import RowsOf
-from shardwell.formats.parquet_values import shown
+from shardwell.formats.parquet_values import family, shown
+from shardwell.model.columns import inner_fields
 from shardwell.model.text import one_line
 
 if TYPE_CHECKING:
@@ -44,11 +45,13 @@ def read_parquet(
         footer = parquet.metadata
         names = match_columns(parquet.schema_arrow, schema, file.name, findings)
         present = [name for name in names if name is not None]
+        unit = _int96_unit(schema)
         if isinstance(file, RowsOf):
             first, declared = 1 + file.span.start, file.span.stop - file.span.start
-            batches = file.cursor.read(path, footer, present, file.span)
+            batches = file.cursor.read(path, footer, present, file.span, coerce_int96_timestamp_unit=unit)
         else:
-            first, declared, batches = 1, footer.num_rows, sized_batches(source, footer, present)
+            first, declared = 1, footer.num_rows
+            batches = sized_batches(source, footer, present, coerce_int96_timestamp_unit=unit)
         count = 0
         for batch in _checked(batches, file.name):
             ledger.read += len(batch)
@@ -60,6 +63,12 @@ def read_parquet(
         raise CorruptFile(f"{file.name} is damaged: it declares {declared:,} rows but has {count:,}.")
     if warn:
         findings.report(ledger)
+
+
+def _int96_unit(schema: pa.Schema) -> str:
+    """Spark's times, such as 9999-12-31 for "never", wrap around unseen when read as nanoseconds."""
+    times = [field.type for field in inner_fields(pa.struct(schema)) if family(field.type) == "time"]
+    return "us" if times and all(getattr(kind, "unit", "") != "ns" for kind in times) else "ns"
 
 
 @contextmanager

@@ -117,3 +117,10 @@ def test_footers_are_united():
         "id": "int32",
     }
     assert ["never, image.path" in doubts[0], "odd is int8 and string" in doubts[1]] == [True, True]
+
+
+def test_a_type_that_cannot_be_declared_loses_nothing_unsaid():
+    kinds = {"wait": pa.struct({"for": pa.duration("ms")}), "m": pa.map_(pa.binary(), pa.int8())}
+    schema, (doubt,) = guess_arrow.of_schemas([pa.schema(kinds)])
+    assert spelled(schema) == {"wait": "struct<for: string?>?", "m": "json?"}
+    assert doubt.startswith("wait.for is duration[ms]")

@@ -56,6 +56,8 @@ class _Guesser:
         if len(families) > 1:
             listed = one_line(" and ".join(dict.fromkeys(map(str, kinds))), 200)
             self.doubts.append(f"{path} is {listed} in different files, so the draft says {spelled}.")
+        elif spelled == "string" and families != {"text"}:
+            self.doubts.append(f"{path} is {kinds[0]}, which no declared type holds, so it is kept as text.")
         return scalar(path, spelled)
 
     def _nested(self, path: str, kinds: list[pa.DataType], families: set[str], depth: int) -> pa.DataType:
@@ -63,11 +65,15 @@ class _Guesser:
             return list_of(self._field(f"{path}[]", [kind.value_field for kind in kinds], depth))
         if families == {"struct"} and all(map(_has_plain_names, kinds)):
             return pa.struct(self.fields(f"{path}.", kinds, depth))
-        if families == {"map"} and not any(pa.types.is_nested(kind.key_type) for kind in kinds):
+        if families == {"map"} and all(map(_has_plain_keys, kinds)):
             key = self._field(path, [kind.key_field for kind in kinds], depth).type
             value = self._field(f"{path}[]", [kind.item_field for kind in kinds], depth)
             return map_of(key if pa.types.is_integer(key) else pa.string(), value)
         return None
+
+
+def _has_plain_keys(kind: pa.DataType) -> bool:
+    return not pa.types.is_nested(kind.key_type) and family(kind.key_type) != "bytes"
 
 
 def _has_plain_names(struct: pa.DataType) -> bool:
