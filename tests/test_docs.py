@@ -13,6 +13,7 @@ from tests.support.criteo import write_criteo_mirror
 from tests.support.dolma import write_dolma_mirror
 from tests.support.manual import blocks
 from tests.support.surface import commands, python_api
+from tests.support.tokenizers import write_stand_ins
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,6 +35,7 @@ def test_the_commands_and_code_of_a_page_run(page, tmp_path, offline):
     write_dolma_mirror(tmp_path / "mirrors/dolma")
     if "mirrors/criteo" in page.read_text():
         write_criteo_mirror(tmp_path / "mirrors/criteo", 20_617)
+    write_stand_ins(tmp_path / "huggingface")
     shardwell.sync("redpajama/sample", mirror=tmp_path / "mirrors/redpajama", inline=True)
     env = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -80,6 +80,15 @@ def write_numbers(folder, size=5_000):
     return write_spec(folder, model, {0: END}, {"eos_token": END}, pre_tokenizer={"type": "WhitespaceSplit"})
 
 
+def write_stand_ins(home):
+    """Put a tiny tokenizer under each real one's name in this `HF_HOME`, where an offline client finds it."""
+    for name in REAL.values():
+        repository, commit = home / "hub" / f"models--{name.replace('/', '--')}", "0" * 40
+        write_bpe(repository / "snapshots" / commit)
+        (repository / "refs").mkdir()
+        (repository / "refs/main").write_text(commit)
+
+
 def files_of(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
