@@ -22,6 +22,7 @@ from benchmarks import (
     scale,
     stopping,
     throughput,
+    tokens,
 )
 from benchmarks.bench import ROOT, Bench, Row
 from shardwell.cli.output import table
@@ -49,6 +50,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "filters": filters.speed,
     "filters-agreement": filters.agreement,
     "filters-linear": filters.linear_time,
+    "tokenize": tokens.tokenize,
+    "mixture": tokens.mixture,
     "one-file-lines": one_file.lines,
     "one-file-parquet": one_file.parquet,
     "json-array": json_array.json_array,
