@@ -15,6 +15,7 @@ from shardwell.errors import UsageError
 from shardwell.info import splits
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
+from shardwell.info.fields import FIELD_HEADER, field_tables
 from shardwell.info.figures import Figures, figures_of
 from shardwell.info.lineage import STEP_HEADER, made_from, step_lines
 from shardwell.info.published import published_info
@@ -68,6 +69,10 @@ def info(args: argparse.Namespace) -> Output:
         table((key, value) for key, value in lines.items() if value),
         _some(sizes, ["split", "rows", "files", "size"], _MOST_LINES),
         _features(found, ref),
+        *(
+            table(rows, [f"field, in {split}", *map(str.lower, FIELD_HEADER[1:])])
+            for split, rows in islice(field_tables(commit.metadata).items(), 1)
+        ),
         *(_steps(shelf, commit) if commit.steps else ()),
     ]
     return Output(None, "\n\n".join(parts))
@@ -143,6 +148,8 @@ def diff(args: argparse.Namespace) -> Output:
         "Features that moved": moved,
     }
     parts = [f"{title}\n{_some(rows, [], _MOST_LINES, '  ')}" for title, rows in sections.items() if rows]
+    if found.encoding:
+        parts += [textwrap.fill(warning, 100, break_on_hyphens=False) for warning in found.encoding.warnings]
     if args.rows:
         changes = row_changes(Revision(old.shelf, old.commit), Revision(new.shelf, new.commit))
         value["rows"] = msgspec.to_builtins(changes)

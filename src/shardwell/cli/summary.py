@@ -40,6 +40,16 @@ def summary(result: SyncResult, seconds: float | None = None) -> str:
     ]
     if result.dropped or result.rows.duplicate:
         lines += ["", funnel(result.rows, result.dropped)]
+    if (
+        result.changed
+        and str(result.ref).startswith("criteo/")
+        and "vocabulary" in result.metadata["settings"]
+    ):
+        from shardwell.info.fields import unknown_shares
+        from shardwell.info.wording import FIELD_STATISTICS
+
+        header = ["unknown values of", *result.metadata.get(FIELD_STATISTICS, ())]
+        lines += ["", table(unknown_shares(result.metadata), header, "  ")]
     notes = [*result.warnings, *(f"Accepted drift: {finding}." for finding in result.drift)]
     if result.rows.repaired and result.changed:
         notes.append(

@@ -16,6 +16,9 @@ from shardwell.model.commit import Commit, Definition
 from shardwell.model.step import CLUSTERS
 from shardwell.model.text import one_line, size
 
+FIELD_STATISTICS = "field_statistics"
+"""A key of Criteo's metadata, which is shown as tables."""
+
 _SECONDS = {"D": 86_400, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -92,7 +95,8 @@ def definition_flags(definition: Definition) -> list[str]:
 
 def facts(metadata: Mapping[str, Any], width: int = 120) -> list[tuple[str, str]]:
     """A dataset's own facts, each as a name and one line."""
-    return [(key, one_line(_fact(value), width)) for key, value in metadata.items() if key != CLUSTERS]
+    shown_apart = (CLUSTERS, FIELD_STATISTICS)
+    return [(key, one_line(_fact(value), width)) for key, value in metadata.items() if key not in shown_apart]
 
 
 def _fact(value: Any) -> str:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from shardwell.info import markup
 from shardwell.info.card import failure_table, funnel_table, split_table, steps_section
+from shardwell.info.fields import FIELD_HEADER, FIELD_NOTE, field_tables
 from shardwell.info.lineage import made_from
 from shardwell.info.statistics.profile import Profile
 from shardwell.info.wording import definition_flags, facts, number, percent, published, stored_size
@@ -41,6 +42,7 @@ def revision_markdown(shelf: Shelf, commit: Commit) -> str:
         *_changes(contents),
         *(["## Facts", markup.table(["Fact", "Value"], facts(commit.metadata))] if commit.metadata else []),
         *_statistics(contents),
+        *_fields(commit),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -55,6 +57,7 @@ def _changes(contents: Contents) -> list[str]:
     ]
     if old := previous(contents):
         diff = compare_for_all(old, contents)
+        parts += map(markup.inline, diff.encoding.warnings if diff.encoding else ())
         tables: dict[tuple[str, ...], Sequence[Sequence[str]]] = {
             ("Total", "Before", "After", "Change"): total_lines(diff),
             ("Column", "Before", "After"): change_lines(diff.schema),
@@ -81,6 +84,13 @@ def _statistics(contents: Contents) -> list[str]:
         room -= len(features)
     note = "For strings, the figures are lengths in bytes. ≈ marks an estimate."
     return [*parts, note, _more(-room, "report")] if parts else []
+
+
+def _fields(commit: Commit) -> list[str]:
+    parts = []
+    for split, rows in field_tables(commit.metadata).items():
+        parts += [f"## Fields of {split}", markup.table(FIELD_HEADER, rows, range(1, 7))]
+    return [*parts, FIELD_NOTE] if parts else []
 
 
 def _row(profile: Profile, type: str) -> list[str]:

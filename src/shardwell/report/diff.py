@@ -14,6 +14,8 @@ from shardwell.info.wording import definition_flags, facts
 from shardwell.model.receipt import Rows
 from shardwell.model.text import one_line, size
 from shardwell.report.contents import Contents, load
+from shardwell.report.encoding import EncodingChange, encoding_change
+from shardwell.report.field_shifts import field_shifts
 from shardwell.report.shifts import Shift, shifts
 from shardwell.store import manifest
 
@@ -49,6 +51,8 @@ class Diff(Struct, frozen=True):
     features: list[Shift]
     """The largest move first."""
     info: list[Change]
+    encoding: EncodingChange | None = None
+    """For Criteo: the ids and the rows that moved."""
 
 
 def compare(old: Contents, new: Contents) -> Diff:
@@ -60,6 +64,7 @@ def compare(old: Contents, new: Contents) -> Diff:
         if (split, feature.leaf.path) in before
         for shift in shifts(split, before[split, feature.leaf.path], feature)
     ]
+    moved += field_shifts(old, new)
     return Diff(
         _totals(old),
         _totals(new),
@@ -67,6 +72,7 @@ def compare(old: Contents, new: Contents) -> Diff:
         _changes(_columns(old), _columns(new)),
         sorted(moved, key=lambda shift: -shift.distance),
         _changes(_about(old), _about(new)),
+        encoding_change((old.shelf, old.commit), (new.shelf, new.commit)),
     )
 
 

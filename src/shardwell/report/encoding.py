@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import FIELDS, RANGES, ROW_HASHES, VOCABULARY, side_files
 from shardwell.datasets.criteo.settings import TERABYTE, Settings, parse_settings
-from shardwell.datasets.criteo.vocabulary import read_values
 from shardwell.errors import StoreError
 from shardwell.model.commit import Commit
 from shardwell.model.receipt import OutputFile, Receipt
@@ -133,6 +132,8 @@ def _moved_ids(old: _Revision, new: _Revision) -> MovedIds:
     ids, moved, added = old.commit.metadata["vocabulary_size"] - FIELDS, 0, 0
     files = [(it, it.files(VOCABULARY)[0]) for it in (old, new)]
     if files[0][1].sha256 != files[1][1].sha256:
+        from shardwell.datasets.criteo.vocabulary import read_values
+
         old_first = new_first = 0
         for before, after in zip(*(read_values(pa.BufferReader(it.read(f))) for it, f in files), strict=True):
             places = pc.index_in(before, after).fill_null(-1).to_numpy()

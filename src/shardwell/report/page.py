@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from shardwell.errors import ShardwellError
+from shardwell.info.fields import FIELD_HEADER, FIELD_NOTE, field_tables
 from shardwell.info.lineage import made_from, step_lines
 from shardwell.info.markup import web_address
 from shardwell.info.wording import definition_flags, facts, funnel, percent, published
@@ -56,6 +57,7 @@ def report_html(shelf: Shelf, commit: Commit) -> str:
         steps=_steps(commit),
         copies=evidence_of(contents),
         charts=_charts(contents),
+        fields={"tables": field_tables(commit.metadata), "header": FIELD_HEADER, "note": FIELD_NOTE},
         samples=samples,
         no_samples=no_samples,
         rejects=sample_rejects(contents),
@@ -109,6 +111,7 @@ def _change(contents: Contents) -> dict[str, Any] | None:
         return None
     diff, shards = compare_for_all(old, contents), shard_changes(old, contents)
     return {
+        "warnings": diff.encoding.warnings if diff.encoding else [],
         "totals": total_lines(diff),
         "schema": change_lines(diff.schema),
         "info": change_lines(diff.info),

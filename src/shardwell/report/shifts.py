@@ -23,7 +23,7 @@ _CHANCE = 1.63
 class Shift(Struct, frozen=True):
     split: str
     feature: str
-    kind: Literal["missing", "distribution", "length", "value"]
+    kind: Literal["missing", "unknown", "distribution", "length", "value"]
     distance: float
     """From 0 to 1."""
     description: str
@@ -32,12 +32,9 @@ class Shift(Struct, frozen=True):
 def shifts(split: str, old: Profile, new: Profile) -> Iterator[Shift]:
     name = new.leaf.name
     before, after = old.present + old.missing, new.present + new.missing
-    if before and after:
-        gap, mean = abs(new.blank_share - old.blank_share), (new.blank_share + old.blank_share) / 2
-        by_chance = 2 * _CHANCE * math.sqrt(mean * (1 - mean) * (1 / before + 1 / after))
-        if gap >= max(_LEAST_MISSING, min(LARGE, by_chance)):
-            text = f"missing {percent(old.blank_share)} → {percent(new.blank_share)}"
-            yield Shift(split, name, "missing", gap, text)
+    if before and after and share_has_moved(old.blank_share, new.blank_share, before, after):
+        text = f"missing {percent(old.blank_share)} → {percent(new.blank_share)}"
+        yield Shift(split, name, "missing", abs(new.blank_share - old.blank_share), text)
     if not (old.distribution and new.distribution) or old.leaf.kind != new.leaf.kind:
         return
     least = max(LARGE, _CHANCE * math.sqrt(1 / old.moments.count + 1 / new.moments.count))
@@ -52,6 +49,12 @@ def shifts(split: str, old: Profile, new: Profile) -> Iterator[Shift]:
             yield Shift(split, name, "length", gap, f"length in bytes, {text}")
         else:
             yield Shift(split, name, "distribution", gap, text)
+
+
+def share_has_moved(old: float, new: float, old_rows: int, new_rows: int) -> bool:
+    mean = (new + old) / 2
+    by_chance = 2 * _CHANCE * math.sqrt(mean * (1 - mean) * (1 / old_rows + 1 / new_rows))
+    return abs(new - old) >= max(_LEAST_MISSING, min(LARGE, by_chance))
 
 
 def _distance(old: Distribution, new: Distribution) -> float:

@@ -1,13 +1,17 @@
 """A model that goes on training: a frozen vocabulary, a split by hash, and a word when either is missing."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 import shardwell
+from shardwell.cli.main import run
 from shardwell.datasets.criteo import units, unpack
 from shardwell.errors import SyncFailed
+from shardwell.reading.refs import find_commit
+from shardwell.report.artifacts import revision_markdown
 from tests.support.criteo import as_text, criteo_rows
 from tests.support.criteo_rules import by_the_rules, examples_in, field_figures, stored, vocabulary
 from tests.support.dolma import write_dolma_mirror
@@ -187,3 +191,30 @@ def test_a_vocabulary_that_cannot_be_used_is_refused_before_any_work(file, store
         ran = command("sync", dataset, "--mirror", file, "--inline", *flags)
         assert (ran.code, message in ran.json["error"]) == (2, True), ran.json
     assert set(store.rglob("*")) == before
+
+
+def test_the_fields_and_what_moved_are_shown_wherever_a_revision_is(file, tmp_path, capsys):
+    def printed(*words):
+        capsys.readouterr()
+        assert run(list(map(str, words))) == 0
+        return " ".join(capsys.readouterr().out.split())
+
+    sync(file, "first", SMALL)
+    file.write_text(as_text([*row[:3], "500", *row[4:14], "", *row[15:]] for row in ROWS))
+    sync(file, "first", SMALL)
+    flags = [f"--set={key}={value}" for key, value in FROZEN.items()]
+    assert "unknown values of train test" in (
+        said := printed("sync", "criteo", "--mirror", file, "--inline", *flags)
+    )
+    assert "cat_1 100% 100%" in said
+    assert "cat_1 100% 0 0%" in printed("info", "criteo/first")
+
+    found = command("diff", "criteo/first").json["features"]
+    moved = {(one["feature"], one["kind"]) for one in found if one["split"] == "train"}
+    assert {("cat_1", "missing"), ("val_3", "distribution")} <= moved
+    assert not moved & {("cat_6", "missing"), ("val_4", "distribution"), ("val_4", "missing")}
+    printed("report", "criteo/first", "-o", tmp_path / "report.html")
+    pages = (tmp_path / "report.html").read_text(), revision_markdown(*find_commit("criteo/first"))
+    for text in (printed("diff", "criteo/first"), *pages):
+        assert "The vocabulary differs" in text and "rows changed splits" in text
+    assert all("Unknown" in page and re.search(r"cat\\?_26", page) for page in pages)

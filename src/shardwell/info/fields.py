@@ -1,0 +1,37 @@
+"""The statistics of Criteo's 39 fields, which its two tensors hide, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from shardwell.info.wording import FIELD_STATISTICS, number, percent
+
+FIELD_HEADER = ("Field", "Missing", "Distinct", "Unknown", "Min", "Mean", "Max")
+FIELD_NOTE = (
+    "Of the values before encoding. Unknown is the share of rows whose category has no id of its own, or "
+    "whose integer is above the maximum that divides it. ≈ marks an estimate."
+)
+
+_EXACT_DISTINCT = 4096
+
+
+def field_tables(metadata: Mapping[str, Any]) -> dict[str, list[tuple[str, ...]]]:
+    """By split."""
+    return {
+        split: [_row(name, figures) for name, figures in fields.items()]
+        for split, fields in metadata.get(FIELD_STATISTICS, {}).items()
+    }
+
+
+def _row(name: str, figures: Mapping[str, Any]) -> tuple[str, ...]:
+    distinct = f"{'≈' * (figures['distinct'] > _EXACT_DISTINCT)}{figures['distinct']:,}"
+    spread = (number(figures[key]) if key in figures else "" for key in ("minimum", "mean", "maximum"))
+    return name, percent(figures["missing"]), distinct, percent(figures["unknown"]), *spread
+
+
+def unknown_shares(metadata: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    """A line for each field that has unknown values, with their share in each split."""
+    splits = list(metadata.get(FIELD_STATISTICS, {}).values())
+    shares = {name: [fields[name]["unknown"] for fields in splits] for name in (splits[0] if splits else ())}
+    return [(name, *map(percent, found)) for name, found in shares.items() if any(found)]
