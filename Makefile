@@ -12,8 +12,9 @@ test: .venv/.development
 	.venv/bin/pytest --quiet --numprocesses 2 --dist loadgroup $(ARGS)
 
 # These also need Chromium, PostgreSQL, SeaweedFS and docker-compose, which .ci/run installs.
-test-slow: .venv/.development .tools/peers/.installed .tools/trainers/.installed .tools/tokenizers/.fetched
+test-slow: .venv/.development .tools/peers/.installed .tools/mindspore/.installed .tools/trainers/.installed .tools/tokenizers/.fetched
 	SHARDWELL_PEERS_PYTHON=$(CURDIR)/.tools/peers/bin/python \
+		SHARDWELL_MINDSPORE_PYTHON=$(CURDIR)/.tools/mindspore/bin/python \
 		.venv/bin/pytest --quiet --numprocesses 2 --dist loadgroup -m slow $(ARGS)
 
 # The ends of the dependencies' ranges. The lowest Prefect does not say that it fails on a later FastAPI.
@@ -58,6 +59,12 @@ $(UV):
 .tools/peers/.installed: benchmarks/peers.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .tools/peers
 	$(UV) pip install --quiet --python .tools/peers --requirements $<
+	@touch $@
+
+# MindSpore trains on NumPy 1.
+.tools/mindspore/.installed: examples/requirements-criteo.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .tools/mindspore
+	$(UV) pip install --quiet --python .tools/mindspore --requirements $<
 	@touch $@
 
 # For the training example, and as the oracle of token ids. `transformers` holds `tokenizers` below 1, so they live apart.

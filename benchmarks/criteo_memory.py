@@ -48,10 +48,10 @@ _SAMPLE_SECONDS = 0.2
 
 
 @njit
-def _fill(text: NDArray[np.uint8], first: int, stop: int) -> int:
-    """Spell the rows from `first` to `stop`, and give their length."""
+def _fill(text: NDArray[np.uint8], first: int, stop: int, distinct: NDArray[np.int64], frequent: int) -> int:
+    """Spell the rows from `first` to `stop`, and give their length. Recurring values follow Zipf's law."""
     np.random.seed(first)
-    spans = np.log2(np.minimum(_DISTINCT, _FREQUENT) + 1)
+    spans = np.log2(np.minimum(distinct, frequent) + 1)
     at = 0
     for row in range(first, stop):
         text[at] = _HEX[int(np.random.random() < 0.25)]
@@ -65,9 +65,9 @@ def _fill(text: NDArray[np.uint8], first: int, stop: int) -> int:
                 text[at] = _HEX[1 + draw % 9]
             at += 1
         for column in range(26):
-            draw, once = np.random.random(), max(_DISTINCT[column] - _FREQUENT, 0) / REAL_ROWS
+            draw, once = np.random.random(), max(distinct[column] - frequent, 0) / REAL_ROWS
             rank = (
-                _FREQUENT + 1 + row if draw < once else int(2 ** (spans[column] * (draw - once) / (1 - once)))
+                frequent + 1 + row if draw < once else int(2 ** (spans[column] * (draw - once) / (1 - once)))
             )
             value = rank * 0x9E3779B1 + column  # An odd factor keeps different ranks different in 32 bits.
             text[at] = _TAB
@@ -79,11 +79,15 @@ def _fill(text: NDArray[np.uint8], first: int, stop: int) -> int:
     return at
 
 
-def write_rows(path: Path, rows: int) -> None:
+def write_rows(
+    path: Path, rows: range, distinct: NDArray[np.int64] = _DISTINCT, frequent: int = _FREQUENT
+) -> None:
     text = np.empty(_BLOCK_ROWS * _LONGEST_ROW, np.uint8)
     with path.open("wb") as file:
-        for first in range(0, rows, _BLOCK_ROWS):
-            file.write(text.data[: _fill(text, first, min(first + _BLOCK_ROWS, rows))])
+        for first in rows[::_BLOCK_ROWS]:
+            file.write(
+                text.data[: _fill(text, first, min(first + _BLOCK_ROWS, rows.stop), distinct, frequent)]
+            )
 
 
 def watch(command: psutil.Popen) -> dict[str, int]:
@@ -102,7 +106,7 @@ def watch(command: psutil.Popen) -> dict[str, int]:
 
 def measure(folder: Path, rows: int, options: list[str]) -> dict[str, int]:
     source, store, output = folder / "train.txt", folder / "store", folder / "result.json"
-    write_rows(source, rows)
+    write_rows(source, range(rows))
     # A server or cluster that is already running would not be counted.
     environment = {
         k: v for k, v in os.environ.items() if k not in ("PREFECT_API_URL", "SHARDWELL_DASK_ADDRESS")

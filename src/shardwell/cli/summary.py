@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from shardwell.cli.output import table
+from shardwell.model.dataset import FIELD_STATISTICS
 from shardwell.model.receipt import Rows
 from shardwell.model.result import Failure, SyncResult
 from shardwell.model.text import one_line, plural, size
@@ -46,7 +47,6 @@ def summary(result: SyncResult, seconds: float | None = None) -> str:
         and "vocabulary" in result.metadata["settings"]
     ):
         from shardwell.info.fields import unknown_shares
-        from shardwell.info.wording import FIELD_STATISTICS
 
         header = ["unknown values of", *result.metadata.get(FIELD_STATISTICS, ())]
         lines += ["", table(unknown_shares(result.metadata), header, "  ")]

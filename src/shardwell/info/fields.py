@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from shardwell.info.wording import FIELD_STATISTICS, number, percent
+from shardwell.info.wording import number, percent
+from shardwell.model.dataset import FIELD_STATISTICS
 
 FIELD_HEADER = ("Field", "Missing", "Distinct", "Unknown", "Min", "Mean", "Max")
 FIELD_NOTE = (

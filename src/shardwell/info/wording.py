@@ -13,11 +13,9 @@ import msgspec
 from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import Feature, Shape
 from shardwell.model.commit import Commit, Definition
+from shardwell.model.dataset import FIELD_STATISTICS
 from shardwell.model.step import CLUSTERS
 from shardwell.model.text import one_line, size
-
-FIELD_STATISTICS = "field_statistics"
-"""A key of Criteo's metadata, which is shown as tables."""
 
 _SECONDS = {"D": 86_400, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from shardwell.model.receipt import OutputFile, Receipt
     from shardwell.model.stage import RunStage, Workspace
 
+FIELD_STATISTICS = "field_statistics"
+"""A key of the metadata, for the fields that a dataset packs into tensors."""
+
 
 class Shard(NamedTuple):
     """One listing entry. A tuple, because a plan may hold a million of them."""

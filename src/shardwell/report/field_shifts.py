@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shardwell.info.wording import FIELD_STATISTICS, number, percent
+from shardwell.info.wording import number, percent
+from shardwell.model.dataset import FIELD_STATISTICS
 from shardwell.report.contents import Contents
 from shardwell.report.shifts import LARGE, Shift, share_has_moved
 

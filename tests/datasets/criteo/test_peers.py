@@ -11,11 +11,13 @@ import pytest
 import shardwell
 from shardwell.cli.main import run
 from shardwell.datasets.criteo import units, unpack
-from tests.support.criteo import as_text, criteo_rows, write_criteo_mirror
+from tests.support.criteo import as_text, criteo_rows
 from tests.support.criteo_rules import mindrecord_records, vocabulary
 
 pytest.importorskip("mindspore")
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("criteo-original")]
+
+EXAMPLE = Path(__file__).parents[3] / "examples/train_criteo.py"
 
 
 def records(file):
@@ -58,12 +60,25 @@ def test_the_result_equals_the_original_scripts(original, tmp_path, monkeypatch,
     ]
 
 
-def test_the_example_learns(tmp_path):
-    shardwell.sync("criteo", mirror=write_criteo_mirror(tmp_path / "mirror", 20_617), inline=True)
-    assert run(["export", "criteo", str(tmp_path / "out")]) == 0
-    command = [sys.executable, Path(__file__).parents[3] / "examples/train_criteo.py", tmp_path / "out"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    losses = [float(line.split()[-1]) for line in done.stdout.splitlines() if "loss" in line]
-    assert len(losses) == 21
-    assert losses[-1] < losses[0] - 0.1
+def test_the_example_learns_and_goes_on_with_a_frozen_vocabulary(tmp_path):
+    def train(ref, steps):
+        assert run(["export", ref, str(folder := tmp_path / ref)]) == 0
+        python = os.environ.get("SHARDWELL_MINDSPORE_PYTHON", sys.executable)
+        flags = ["--steps", str(steps), "--checkpoint", tmp_path / "model"]
+        done = subprocess.run([python, EXAMPLE, folder, *flags], capture_output=True, text=True)
+        return done, [float(line.split()[-1]) for line in done.stdout.splitlines() if "test loss" in line]
+
+    rows, file = criteo_rows(30_000), tmp_path / "train.txt"
+    file.write_text(as_text(rows[:20_000]))
+    options = {"mirror": file, "inline": True}
+    first = shardwell.sync("criteo", set={"split": "hash"}, as_="first", **options).ref
+    shardwell.sync("criteo", set={"split": "hash", "vocabulary": first}, as_="nightly", **options)
+    done, (untrained, trained) = train("criteo/nightly@1", 15)
+    assert trained < untrained - 0.1, done.stderr
+
+    file.write_text(as_text(rows))
+    assert run(["refresh", "--inline"]) == 0
+    done, (resumed, further) = train("criteo/nightly@2", 15)
+    assert further < resumed == pytest.approx(trained, abs=0.03), done.stderr
+    done, _ = train("criteo/first@2", 1)
+    assert (done.returncode, "another vocabulary" in done.stderr) == (1, True)

@@ -9,8 +9,9 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwell.datasets.criteo.fields import DAYS, FIELD_STATISTICS, TALLY, side_files
+from shardwell.datasets.criteo.fields import DAYS, TALLY, side_files
 from shardwell.datasets.criteo.tally import Tally, read_tallies
+from shardwell.model.dataset import FIELD_STATISTICS
 from shardwell.model.receipt import OutputFile, Receipt
 from shardwell.model.stage import Outcome, Unit, Workspace
 

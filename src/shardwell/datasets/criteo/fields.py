@@ -31,8 +31,6 @@ VOCABULARY, COUNTS, RANGES, DAYS = "vocabulary.parquet", "counts.parquet", "rang
 """The side files of a revision, before their hash goes into their names."""
 TALLY, ROW_HASHES = "tally.msgpack", "rows.u64"
 """The same for the intermediates that a write task leaves."""
-FIELD_STATISTICS = "field_statistics"
-"""A key of the metadata."""
 
 SCHEMA = pa.schema(
     [

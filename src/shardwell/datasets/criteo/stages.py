@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from shardwell.datasets.criteo import units
 from shardwell.datasets.criteo.accounts import accounts_units
 from shardwell.datasets.criteo.field_statistics import field_units
-from shardwell.datasets.criteo.fields import FIELD_STATISTICS, FIELDS
+from shardwell.datasets.criteo.fields import FIELDS
 from shardwell.datasets.criteo.frozen import frozen_vocabulary
 from shardwell.datasets.criteo.settings import Settings
 from shardwell.datasets.criteo.split import Drawn, Hashed, Part, draw_split
@@ -21,6 +21,7 @@ from shardwell.datasets.criteo.stats import count_chunks, merge_counts, overall_
 from shardwell.datasets.criteo.vocabulary import Vocabulary, cat2id, write_assets
 from shardwell.datasets.criteo.write import Encoding, write_parquet
 from shardwell.errors import DataError
+from shardwell.model.dataset import FIELD_STATISTICS
 from shardwell.model.receipt import OutputFile, Receipt
 from shardwell.model.stage import RunStage, Unit
 from shardwell.model.text import plural

@@ -1,0 +1,90 @@
+"""The compiled short cuts, each against the plain way."""
+
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import astuple
+
+from shardwell.datasets.criteo import parse
+from shardwell.datasets.criteo.layout import LineLayout
+from shardwell.datasets.criteo.lines import blocks
+from shardwell.datasets.criteo.shuffle import shuffled
+from shardwell.datasets.criteo.tally import EXACT_DISTINCT, Tally
+from shardwell.info.statistics.lanes import measure_many
+from shardwell.info.statistics.moments import measure
+from tests.support.criteo import as_text, criteo_rows
+
+ROWS = criteo_rows(400)
+ODD = [
+    *("", "-", "-0", "--1", "1-", "0", "007", "9999999", "-9999999", "16777216", "16777217", "99999999"),
+    *("123456789", "1.5", "1e3", "+1", " 1", "/", ":", "\xff", '"1"', "\t", "\n", "\r", "\n\n", "\0"),
+    *("abcdef0", "abcdef012", "abcdefg0", "ABCDEF01", "00000000", "`bcdef01", "\n" + "\t" * 39 + "\n"),
+]
+
+
+def parsed(rows, roles):
+    (text,) = blocks(io.BytesIO(as_text(rows).encode("latin-1")), 10**6)
+    found = parse.parse_block(text, LineLayout("\t", roles))
+    arrays = found.chunk.numbers, found.chunk.cells, found.chunk.is_word, found.rejected
+    return [array.tobytes() for array in arrays], found.chunk.words, found.lines
+
+
+@settings(max_examples=150)
+@given(
+    edits=st.lists(st.tuples(st.integers(0, 399), st.integers(0, 39), st.sampled_from(ODD)), max_size=2),
+    roles=st.sampled_from([range(40), range(1, 40), range(39, -1, -1)]),
+)
+def test_tiles_read_as_the_scanner_does(edits, roles):
+    rows = [list(row) for row in ROWS]
+    for row, field, value in edits:
+        rows[row][field] = value
+    rows = [[row[role] for role in roles] for row in rows]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parse, "read_tiles", lambda text, octets, at, end, roles, row, *rest: (at, row))
+        wanted = parsed(rows, tuple(roles))
+    assert parsed(rows, tuple(roles)) == wanted
+
+
+def test_tiles_leave_the_scanner_only_the_end_of_a_clean_block(monkeypatch):
+    starts, scan = [], parse.scan
+    monkeypatch.setattr(parse, "scan", lambda *arguments: starts.append(arguments[6]) or scan(*arguments))
+    parsed(ROWS, tuple(range(40)))
+    assert starts[0] >= len(ROWS) - 1
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2, 3, 1024, 1025, 200_000])
+@pytest.mark.parametrize("seed", [2020, 2**32 - 1])
+def test_the_shuffle_is_numpys(rows, seed):
+    np.random.RandomState(seed).shuffle(wanted := np.arange(rows))
+    assert np.array_equal(shuffled(rows, seed), wanted)
+
+
+@pytest.mark.parametrize("distinct", [1, EXACT_DISTINCT, 300_000])
+def test_distinct_values_are_exact_up_to_a_limit_and_close_past_it(distinct):
+    values = np.random.default_rng(0).permutation(np.tile(np.arange(distinct) - distinct // 2, 3))
+    merged = Tally()
+    for task in np.array_split(values, 3):
+        tally = Tally()
+        for batch in np.array_split(task, min(len(task), 5)):
+            rows = np.arange(len(batch), dtype=np.uint32)
+            tally.see_integers(0, batch.astype(np.float32), rows, 0.0, np.empty(len(batch), np.uint64))
+            tally.see_categories(
+                13, batch.astype(np.uint32).astype(np.uint64), np.zeros(len(batch), np.int32)
+            )
+            tally.rows += len(batch)
+        merged.merge(tally.stored(("train", "")))
+    found = [merged.figures()[name]["distinct"] for name in ("val_1", "cat_1")]
+    assert found == pytest.approx([distinct] * 2, rel=0.05 * (distinct > EXACT_DISTINCT))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "odd"), [("<i4", 2**31 - 1), ("<f4", -3e38), ("<f4", np.nan), ("<f4", np.inf)]
+)
+def test_the_moments_of_a_large_tensor_are_numpys(dtype, odd):
+    values = np.random.default_rng(0).integers(-5, 50, 5001).astype(dtype)
+    values[-1] = odd
+    found, wanted = (astuple(function(values)[0]) for function in (measure_many, measure))
+    assert found == pytest.approx(wanted, rel=1e-12)
