@@ -62,7 +62,8 @@ def test_the_result_equals_the_original_scripts(original, tmp_path, monkeypatch,
 
 def test_the_example_learns_and_goes_on_with_a_frozen_vocabulary(tmp_path):
     def train(ref, steps):
-        assert run(["export", ref, str(folder := tmp_path / ref)]) == 0
+        folder = tmp_path / ref
+        assert run(["export", ref, str(folder)]) == 0
         python = os.environ.get("SHARDWELL_MINDSPORE_PYTHON", sys.executable)
         flags = ["--steps", str(steps), "--checkpoint", tmp_path / "model"]
         done = subprocess.run([python, EXAMPLE, folder, *flags], capture_output=True, text=True)
