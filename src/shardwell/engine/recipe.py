@@ -46,7 +46,8 @@ def recipe_job(
     recipe, stored = parse_recipe(recorded.text), isinstance(source, Revision)
     if isinstance(source, Revision):
         origin, schema, about = source._shelf, source.schema, about_of(source.info)
-        file_format, text = source._commit.file_format, source._commit.lineage and source._commit.lineage.text
+        file_format, lineage = source._commit.file_format, source._commit.lineage
+        text = lineage.text if lineage else ""
     else:
         origin, schema, about = source.shelf, source.pipeline.schema, source.pipeline.about
         file_format, text = source.pipeline.file_format, source.pipeline.segments[0].text

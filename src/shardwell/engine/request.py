@@ -127,8 +127,8 @@ def _on_its_source(
     origin = source._shelf if isinstance(source, Revision) else source.shelf
     if origin.name == shelf.name:
         raise circle([str(shelf), str(origin)])
-    numbered = isinstance(source, Revision) and "@" in asked and not is_file(asked)
-    recorded = msgspec.structs.replace(recorded, source=source.ref if numbered else str(origin))  # type: ignore[union-attr]
+    number = f"@{source.number}" if isinstance(source, Revision) and _is_numbered(asked) else ""
+    recorded = msgspec.structs.replace(recorded, source=f"{origin}{number}")
     definition = msgspec.structs.replace(definition, recipe=recorded)
     # The source's own sync has taken these.
     own = replace(options, mirror=None, checksums=None, limit=None, match=(), max_failed_shards="0")
@@ -145,9 +145,9 @@ def _source(
 ) -> tuple[Revision | Job, list[str]]:
     """The revision to read, or the job that must run first; and what the user should know of that."""
     given = options.mirror or options.no_mirror or options.limit or options.match or options.checksums
-    if "@" in asked and not is_file(asked):
+    if _is_numbered(asked):
         if given or not keep:
-            cause = "keep_source = false does" if keep is False else "--mirror, --limit and --match do"
+            cause = "--mirror, --limit and --match do" if keep else "keep_source = false does"
             raise UsageError(f"from names the stored revision {redact(asked)}, so {cause} not apply.")
         return Revision(*find_commit(asked, shelf.store)), []
     stored = None
@@ -173,6 +173,10 @@ def _source(
         ), []
     edited = f"{asked} has changed since {job.shelf}@{latest.number}, which was read. Sync it to apply that."
     return Revision(job.shelf, latest), [edited] * (latest.fingerprint != job.pipeline.fingerprint)
+
+
+def _is_numbered(source: str) -> bool:
+    return "@" in source and not is_file(source)
 
 
 @contextmanager

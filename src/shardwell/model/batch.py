@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ KEPT = "_kept"
 
 T = TypeVar("T")
 
-Mask = NDArray[np.bool_] | pa.BooleanArray
+Mask: TypeAlias = NDArray[np.bool_] | pa.BooleanArray
 """A value for each row. A null is false."""
 
 

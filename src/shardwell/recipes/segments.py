@@ -44,7 +44,7 @@ class Segment:
         """All that decides its files, but for the shard's rows and verdicts."""
         keys = self.keys and self.keys.step
         keying = isinstance(keys, CorpusStep) and [type(keys).__name__, keys.version, keys.key_settings()]
-        facts = [spelled_out(self.schema), self.origin, self.text, keying]
+        facts: list[object] = [spelled_out(self.schema), self.origin, self.text, keying]
         if self.writes_rows:
             facts.append([[one.number, one.step.version, list(one.rules.values())] for one in self.enforced])
             facts.append([one and one.identity for one in (*self.steps, self.sink, *self.concealers)])

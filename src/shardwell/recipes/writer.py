@@ -50,12 +50,12 @@ class ShardWriter:
                 self._steps.append((one, step.enforce(verdict.where, workspace) if verdict else _keep_all))
         self._steps += [(one, opened(one, one.step.open, workspace)) for one in segment.steps]
         self._sinks: list[tuple[CheckedStep | None, Sink]] = []
-        if one := segment.sink:
-            self._sinks.append((one, opened(one, cast(SinkStep, one.step).sink, workspace)(workspace)))
+        if last := segment.sink:
+            self._sinks.append((last, opened(last, cast(SinkStep, last.step).sink, workspace)(workspace)))
         elif segment.writes_rows:
             self._sinks.append((None, ParquetSink(segment.output, workspace, observed=not segment.keys)))
-        if one := segment.keys:
-            self._sinks.append((one, opened(one, cast(CorpusStep, one.step).keys, workspace)(workspace)))
+        if keys := segment.keys:
+            self._sinks.append((keys, opened(keys, cast(CorpusStep, keys.step).keys, workspace)(workspace)))
 
     def write(self, split: str, rows: pa.RecordBatch) -> None:
         self._workspace.check()

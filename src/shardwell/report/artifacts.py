@@ -30,7 +30,7 @@ def revision_markdown(shelf: Shelf, commit: Commit) -> str:
         *markup.paragraphs(info.description),
         f"**{plural(commit.rows.kept, 'row')}** from {plural(commit.shards, 'shard')}: "
         f"{stored_size(info, commit)}. Version {info.version}, published {published(commit)}.",
-        commit.lineage and f"Made from {markup.inline(made_from(commit))}.",
+        f"Made from {markup.inline(made_from(commit))}." if commit.lineage else "",
         flags and f"Options: {markup.code(flags)}",
         "## Splits",
         split_table(info),
