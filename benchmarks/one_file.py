@@ -58,7 +58,7 @@ def _compare(bench: Bench, size: int, form: str, writers: dict[str, Write]) -> I
         for at, writer in enumerate(writers.values()):
             writer(folder / f"one-{at}", range(FILES * each))
 
-        def sync(files: str) -> float:
+        def sync(files: str, rows: int = FILES * each * _DOCUMENTS) -> float:
             (folder / "a.toml").write_text(
                 f'name = "a"\nformat = "{form}"\n[files]\ntrain = "{files}"\n[columns]\n{columns}\n'
             )
@@ -66,11 +66,13 @@ def _compare(bench: Bench, size: int, form: str, writers: dict[str, Write]) -> I
                 before = _platform_cpu()
                 ran = bench.shardwell("sync", folder / "a.toml", "--store", store, "--json")
                 taken[files] = ran.cpu_seconds + _platform_cpu() - before
-                expect("The rows kept", ran.json["rows"]["kept"], FILES * each * _DOCUMENTS)
+                expect("The rows kept", ran.json["rows"]["kept"], rows)
                 digests.add(_order(store))
             expect("The number of different orders", len(digests), 1)
             return ran.seconds
 
+        sync("many-0[0-3]", 4 * each * _DOCUMENTS)  # The workers load the format's code.
+        digests.clear()
         names = [f"one-{at}" for at in range(len(writers))]
         many, *ones = bench.medians(*(partial(sync, files) for files in ("many-*", *names)))
         for name, label, one in zip(names, writers, ones, strict=True):
