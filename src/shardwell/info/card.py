@@ -124,7 +124,7 @@ def _typed(leaf: Leaf) -> dict[str, Any]:
 
 
 def _paths(split: str, commit: Commit, layout: FilePlaces) -> list[str]:
-    if commit.file_format == "mindrecord":
+    if commit.file_format in ("mindrecord", "megatron"):
         return [_UNREADABLE]
     if layout.patterns is None:
         return [_UNLISTED]
@@ -157,12 +157,25 @@ def _overview(info: DatasetInfo, commit: Commit) -> str:
     return "\n".join(f"- {key}: {value}" for key, value in lines.items() if value)
 
 
+def _use_of_tokens(ref: str, layout: FilePlaces) -> list[str]:
+    if not layout.prefix:
+        stems = [(split, files[0].path.removesuffix(".bin")) for split, files in layout.splits.items()]
+        text = (
+            "Give Megatron's `--data-path` a split's files without their ending. The tokenizer is here too."
+        )
+        return [text, markup.table(["Split", "Files"], stems)]
+    code = f"import shardwell\n\nmixture = shardwell.mix({{{ref!r}: 1}}, sequence_length=2048)"
+    return [markup.block(code, "python"), "`shardwell export` joins each split's parts for Megatron."]
+
+
 def _use(name: str, commit: Commit, leaves: tuple[Leaf, ...], layout: FilePlaces) -> list[str]:
     ref, split = f"{name}@{commit.number}", next(iter(layout.splits), "train")
     if commit.file_format == "mindrecord":
         firsts = [(split, layout.prefix + files[0].path) for split, files in layout.splits.items()]
         text = "Give MindSpore's `MindDataset` the first file of a split. It finds the others."
         return [text, markup.table(["Split", "First file"], firsts)]
+    if commit.file_format == "megatron":
+        return _use_of_tokens(ref, layout)
     has_maps = commit.file_format == "parquet" and any(leaf.is_map for leaf in walk(leaves))
     loads = "datasets.load_dataset(folder)  # the folder of this card"
     if has_maps and not layout.prefix:

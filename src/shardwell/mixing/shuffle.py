@@ -140,7 +140,8 @@ class Shuffle:
         # With the position in its low bits each key is unique, so that any way to sort gives one result.
         low = np.uint64((1 << length.bit_length()) - 1)
         keys = np.frombuffer(noise, "<u8").reshape(count, length) & ~low | np.arange(length, dtype=np.uint64)
-        return (np.sort(keys) & low).astype(np.int64)
+        orders: Numbers = (np.sort(keys) & low).astype(np.int64)
+        return orders
 
 
 def _cut(whole: _Runs) -> _Runs:

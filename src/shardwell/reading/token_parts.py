@@ -57,7 +57,7 @@ class TokenParts:
         size = megatron.OFFSET.itemsize
         at = megatron.offsets_at(self.rows[parts]) + size * first
         data = self._read(INDEX, _ranges(parts, at, at + size * counts))
-        found = np.frombuffer(data, megatron.OFFSET) // self.dtype.itemsize
+        found: Numbers = np.frombuffer(data, megatron.OFFSET) // self.dtype.itemsize
         at_end = first + counts > self.rows[parts]
         found[np.cumsum(counts)[at_end] - 1] = self.tokens[parts[at_end]]
         # Each document has its end token, so offsets rise, and only the first is zero.

@@ -24,6 +24,7 @@ from shardwell.model.text import printable
 from shardwell.reading.dropped import RULE, SAMPLE_ROWS, sampled_rows
 from shardwell.reading.head import first_rows
 from shardwell.reading.revision import Revision
+from shardwell.reading.token_rows import SHOWN
 from shardwell.report.contents import Contents
 from shardwell.store import manifest
 from shardwell.store.shelf import Shelf
@@ -78,7 +79,8 @@ def dropped_samples(shelf: Shelf, commit: Commit, most: int = SAMPLE_ROWS) -> di
 def sample_columns(contents: Contents) -> dict[str, list[Cell]]:
     """The first rows, column by column."""
     rows = first_rows(Revision(contents.shelf, contents.commit), _ROWS, None, None)
-    leaves = leaves_of(contents.schema) if rows else ()
+    schema = SHOWN if contents.commit.file_format == "megatron" else contents.schema
+    leaves = leaves_of(schema) if rows else ()
     return {leaf.name: [_cell(leaf, row.get(leaf.name)) for row in rows] for leaf in leaves}
 
 

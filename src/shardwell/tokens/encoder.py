@@ -57,7 +57,7 @@ class Encoder:
         spelled = (token for token, own in self.specials.items() if own == id)
         return next(spelled, None) or self._tokenizer.id_to_token(id)
 
-    def ids(self, text: str) -> NDArray[np.int64]:
+    def ids(self, text: str) -> NDArray[Any]:
         if self._slow:
             return np.array(self._tokenizer.encode(text, add_special_tokens=False).ids, np.int64)
         # One text at a time, because `encode_batch` would start a thread for each core in each worker.
