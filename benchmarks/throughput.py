@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import statistics
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+import psutil
 
 from benchmarks import inputs
 from benchmarks.bench import MB, ROOT, Bench, Row, expect, run, size_of
@@ -92,7 +96,27 @@ def criteo(bench: Bench) -> Iterator[Row]:
     if not inputs.has_tools():
         yield Row(work, f"{bench.medians(sync)[0]:.1f} s")
         return
-    ours, theirs = bench.medians(sync, _Peer(bench, "criteo", inputs.criteo(bench.inputs, fewer), fewer))
+    peer, cpu = _Peer(bench, "criteo", inputs.criteo(bench.inputs, fewer), fewer), list[float]()
+
+    def with_cpu(rival: Callable[[], float]) -> float:
+        before, seconds = _cpu_seconds(), rival()
+        cpu.append(_cpu_seconds() - before)
+        return seconds
+
+    # A first sync compiles the kernels, once for each installation.
+    _Ours(bench, "criteo", peer.mirror, fewer)()
+    ours, theirs = bench.medians(partial(with_cpu, sync), partial(with_cpu, peer))
     ratio = (rows / ours) / (fewer / theirs)
     measured = f"{ours:.1f} s; the original {theirs:.1f} s for {fewer:,}"
     yield Row(work, measured, f"{ratio:.1f}x the rows a second", "30x", ratio >= 30)
+    ours, theirs = statistics.median(cpu[::2]), statistics.median(cpu[1::2])
+    measured = f"{ours:.1f} s; the original {theirs:.1f} s for {fewer:,}"
+    yield Row(
+        f"{work}, CPU of all processes", measured, f"{rows / ours / (fewer / theirs):.1f}x the rows a second"
+    )
+
+
+def _cpu_seconds() -> float:
+    """Of the platform's processes, and of all commands that have ended."""
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:4]) for process in (own, *own.children(recursive=True)))

@@ -12,7 +12,7 @@ from tests.support.criteo import write_criteo_mirror
 from tests.support.criteo_rules import examples_in, stored
 
 SETTINGS = {"threshold": 3, "line_per_sample": 10, "test_size": 0.5, "format": "parquet"}
-FINAL = ["vocabulary", "write-labelled", "write-unlabelled"]
+FINAL = ["vocabulary", "write-labelled", "write-unlabelled", "fields"]
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_after_a_failed_write_only_that_step_runs(sync, monkeypatch):
     with pytest.raises(SyncFailed, match="The disk is full"):
         sync()
     result, ran = sync()
-    assert (result.rows.kept, ran) == (330, ["write-labelled"])
+    assert (result.rows.kept, ran) == (330, ["write-labelled", "fields"])
 
 
 def test_a_transient_fault_is_retried(sync, monkeypatch):

@@ -7,7 +7,7 @@ from tests.support.stores import command, refresh
 def test_the_releases_share_a_config_and_the_first_ones_ids_can_be_kept(released, tmp_path):
     rows, file = criteo_rows(400), tmp_path / "rows.tsv"
     file.write_text(as_text(rows[:300]))
-    flags = ["--mirror", file, "--inline", "--set", "line_per_sample=10", "--set", "format=parquet"]
+    flags = ["--mirror", file, "--inline", "--set", "line_per_sample=2", "--set", "format=parquet"]
     assert released("sync", "criteo", "--set", "threshold=3", "--as", "old", *flags).code == 0
     assert command("sync", "criteo", "--set", "vocabulary=criteo/old", "--as", "frozen", *flags).code == 0
     assert refresh("criteo/old")[0]["criteo/old"]["status"] == "unchanged"
