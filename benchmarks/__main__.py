@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import (
     arrays,
+    dedup,
     filters,
     inputs,
     json_array,
@@ -36,6 +37,9 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "recipe": recipes.one_where,
     "recipe-chain": recipes.chain,
     "first-release": recipes.against_the_first_release,
+    "dedup": dedup.speed,
+    "dedup-scale": dedup.scale,
+    "dedup-clusters": dedup.clusters,
     "small-shards": overhead.small_shards,
     "plan": overhead.plan,
     "commands": overhead.commands,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from shardwell.model.stage import Outcome, RunStage, Workspace
 def cluster(run: RunStage, links: list[Pile], shift: int, bounds: Bounds) -> list[Pile]:
     """One link from each row that leaves to the first of its cluster, keyed by that."""
 
-    def over(stage: str, turn: int, work: Callable[..., Outcome], size: int, **more: int) -> list[Receipt]:
+    def over(stage: str, turn: int, work: Callable[..., Outcome], size: int, **more: Any) -> list[Receipt]:
         piles, _ = narrow(run, f"{stage}-{turn}", links, bounds.records, bounds.fan_in)
         return run([each.unit(stage, work, label=f"-{turn}", **more) for each in even_portions(piles, size)])
 

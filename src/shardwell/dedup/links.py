@@ -31,8 +31,9 @@ def to_stars(links: RowLinks) -> RowLinks:
     from scipy.sparse.csgraph import connected_components
 
     rows, places = np.unique(np.concatenate(links), return_inverse=True)
-    places = places.astype(np.int32).reshape(2, -1)
-    graph = coo_array((np.ones(places.shape[1], bool), tuple(places)), shape=(len(rows), len(rows)))
+    ends = tuple(places.astype(np.int32).reshape(2, -1))
+    del places
+    graph = coo_array((np.ones(len(links.later), bool), ends), shape=(len(rows), len(rows)))
     count, cluster = connected_components(graph, directed=False)
     first = np.full(count, np.iinfo(np.int64).max)
     np.minimum.at(first, cluster, rows)

@@ -99,7 +99,11 @@ def _units(
 
 
 def _verdicts(blocks: Sequence[RowBlock], judged: Sequence[Receipt]) -> dict[str, Verdict]:
-    parts = {base: (each.outputs[0], *place) for each in judged for base, *place in each.metadata["parts"]}
+    parts = {
+        base: (each.outputs[0], start, size, checksum)
+        for each in judged
+        for base, start, size, checksum in each.metadata["parts"]
+    }
     shards: dict[str, list[BlockVerdict]] = defaultdict(list)
     seen = Counter[tuple[str, str]]()
     for block in blocks:

@@ -16,6 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from shardwell.dedup.parts import ALL_KEYS, KeyedFile, keep_keyed, read_keyed
+from shardwell.model.digests import digest
 from shardwell.model.receipt import OutputFile, Receipt
 from shardwell.model.stage import Outcome, RunStage, Unit, Workspace
 
@@ -66,7 +67,7 @@ class Portion:
             f"{stage}{label}-{self.keys.start >> 32:08x}",
             partial(work, self, **settings),
             (*(file.file for file in self.files), *needs),
-            {"reads": repr((self.keys, places)), **settings},
+            {"reads": digest(repr((self.keys, places))), **settings},
             shared=True,
         )
 
@@ -102,7 +103,7 @@ def even_portions(piles: Sequence[Pile], limit: int) -> list[Portion]:
 
 def chunks(tables: Iterable[pa.Table], limit: int) -> Iterator[pa.Table]:
     """The same records, `limit` at a time."""
-    pending, held = [], 0
+    pending, held = list[pa.Table](), 0
     for table in tables:
         while held + len(table) > limit:
             yield pa.concat_tables([*pending, table.slice(0, limit - held)])
