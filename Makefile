@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --python .venv --constraints requirements.lock
 
-.PHONY: demo test test-slow test-lowest test-newest lint bench lock
+.PHONY: demo test test-slow test-lowest test-newest lint docs bench lock
 
 demo: .venv/.runtime
 	@.venv/bin/shardwell demo
@@ -31,6 +31,9 @@ lint: .venv/.development
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+docs: .venv/.runtime
+	.venv/bin/python docs/generate.py
 
 bench: .venv/.development .tools/peers/.installed
 	.venv/bin/python -m benchmarks $(ARGS)

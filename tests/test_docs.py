@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import shardwell
+from docs.generate import regenerated
 from shardwell.datasets.redpajama.generated import write_mirror
 from tests.support.criteo import write_criteo_mirror
 from tests.support.dolma import write_dolma_mirror
@@ -35,11 +36,14 @@ def test_the_commands_and_code_of_a_page_run(page, tmp_path, offline):
     write_dolma_mirror(tmp_path / "mirrors/dolma")
     if "mirrors/criteo" in page.read_text():
         write_criteo_mirror(tmp_path / "mirrors/criteo", 20_617)
+    if "demo/mirror" in page.read_text():
+        write_mirror(tmp_path / ".local/share/shardwell/demo/mirror")
     write_stand_ins(tmp_path / "huggingface")
     shardwell.sync("redpajama/sample", mirror=tmp_path / "mirrors/redpajama", inline=True)
     env = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(ROOT),
+        "HOME": str(tmp_path),
         "HF_HOME": str(tmp_path / "huggingface"),
     }
     ran = subprocess.run(
@@ -72,6 +76,14 @@ def test_every_link_leads_somewhere():
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("name", ["reference.md", "steps.md"])
+def test_the_generated_tables_are_current(name):
+    text = (ROOT / "docs" / name).read_text()
+    without_tables = re.sub(r"(<!-- generated: \w+ -->\n)(\|.*\n)+", r"\1", text)
+    assert without_tables != text
+    assert regenerated(without_tables) == text, "Run `make docs`."
 
 
 def test_the_reference_has_every_command_flag_variable_and_public_name():

@@ -1,9 +1,11 @@
 """`python -m tests.support.manual PAGE` runs a page's `python` and `sh` blocks, in order, in this folder.
 
 A comment on the line before a block changes that: `<!-- file: NAME -->` writes the block to a file,
-and `<!-- not run: REASON -->` skips it. Syncs run inline, since the flows have tests of their own.
+and `<!-- not run: REASON -->` skips it. What a block exports holds for the later ones.
+Syncs run inline, since the flows have tests of their own.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -14,8 +16,7 @@ import shardwell
 
 _BLOCK = re.compile(r"(?:<!-- (file|not run): ([^\n]*?) -->\s*)?^```(\w*)\n(.*?)^```$", re.M | re.S)
 _SHELL = """set -eo pipefail
-trap 'export -p > .exported' EXIT
-[ ! -f .exported ] || source .exported
+trap 'env -0 > .environment' EXIT
 shardwell() {
     case "$1" in sync | refresh) set -- "$@" --inline ;; esac
     command shardwell "$@"
@@ -42,6 +43,9 @@ def run(page):
             exec(compile(text, page.name, "exec"), names)
         else:
             subprocess.run(["bash", "-c", _SHELL + text], check=True)
+            os.environ.update(
+                one.split("=", 1) for one in Path(".environment").read_text().split("\0") if one
+            )
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ _PRIVATE_MEMBERS = {
         "file_format",
         "store_format",
         "stages",
+        "cutting",
         "is_snapshot",
         "metadata",
         "warnings",
