@@ -124,7 +124,9 @@ def test_a_row_group_is_decoded_once_for_parts_that_follow_each_other(tmp_path, 
     pq.write_table(pa.table({"n": range(3000)}), tmp_path / "a", compression="none")
     decoded, sized_batches = [], parquet_parts.sized_batches
     monkeypatch.setattr(
-        parquet_parts, "sized_batches", lambda *it: decoded.append(it[3]) or sized_batches(*it)
+        parquet_parts,
+        "sized_batches",
+        lambda *it, **more: decoded.append(it[3]) or sized_batches(*it, **more),
     )
     check(dataset('format = "parquet"', 'n = "int64"'), tmp_path / "a")
     assert decoded == [range(1)]

@@ -69,6 +69,7 @@ def test_every_command_takes_the_name(hub, tmp_path):
         ("report", HF, "-o", tmp_path / "report.html"),
         ("export", HF, tmp_path / "export"),
         ("rollback", f"{HF}@1"),
+        ("unpin", f"{HF}@1"),
         ("remove", HF),
     ):
         ran = command(*arguments)
