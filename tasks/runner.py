@@ -92,8 +92,10 @@ class DaskRunner:
 
     def _ticket(self, call: Call[Any]) -> TaskTicket:
         """A refresh, or a recipe with its source, runs the same stages for several datasets."""
-        dataset = self.progress.dataset
-        name = call.label if dataset == self._dataset else f"{dataset}: {call.label}"
+        # Prefect shows this name alone, and a shard is passed over twice where its keys are needed.
+        name = f"keys of {call.label}" if call.stage == "keys" else call.label
+        if self.progress.dataset != self._dataset:
+            name = f"{self.progress.dataset}: {name}"
         return TaskTicket(call.stage, name, self._edges.into_next_task())
 
     def _count_workers(self) -> None:

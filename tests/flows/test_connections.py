@@ -16,14 +16,14 @@ from tests.support.platform import wait_for
 pytestmark = pytest.mark.xdist_group("platform")
 
 
-def test_the_limit_holds_over_all_workers_and_is_used(platform, host):
+def test_the_limit_holds_over_all_workers_and_is_used(dask, host):
     host.always("*.gz", stall(), method="GET")
     with ThreadPoolExecutor() as pool:
         result = pool.submit(shardwell.sync, "redpajama/sample", mirror=host.url, max_connections=3)
         try:
             host.wait_for(lambda: host.most_at_once >= 3)
+            assert not gets_a_connection(dask, host.url.removeprefix("http://"), 3)
         finally:
-            host.delay = 0.1
             host.heal()
             host.release()
 

@@ -136,7 +136,14 @@ def test_a_finished_task_does_not_stay_running_when_its_worker_dies_before_sayin
         (mirror / word).write_text(json.dumps({"text": word}))
     (mirror / "listing.txt").write_text("mute\nwait")
 
-    assert shardwell.sync("deadly", mirror=mirror).shards.built == 2
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(shardwell.sync, "deadly", mirror=mirror)
+        wait_for((mirror / "muted").is_symlink)
+        run = api.last_run()
+        try:
+            wait_for(lambda: "1 of 2" in api.artifacts(run).get("progress", {}).get("description", ""))
+        finally:
+            psutil.Process(int(os.readlink(mirror / "muted"))).kill()
 
-    run = api.last_run()
+    assert result.result().shards.built == 2
     wait_for(lambda: api.task_states(run).items() >= {("mute", "COMPLETED"), ("wait", "COMPLETED")}, 60)

@@ -1,13 +1,12 @@
 """A dataset for a plugin, whose shards do to their worker what their text says.
 
 kill    kills it at once, every time
-mute    is built, but the first worker to read it sends no more events, and dies a moment later
+mute    is built, but the first worker to read it sends no more events, and leaves its id in the link `muted`
 wait    is built once that worker is dead
 """
 
 import os
 import signal
-import threading
 import time
 
 import psutil
@@ -28,7 +27,6 @@ def _read(shard, files, ledger):
 
         prefect.task_engine.emit_task_run_state_change_event = lambda **_: None
         muted.symlink_to(str(os.getpid()))
-        threading.Timer(2, os.kill, (os.getpid(), signal.SIGKILL)).start()
     while '"wait"' in text and (not muted.is_symlink() or psutil.pid_exists(int(os.readlink(muted)))):
         time.sleep(0.05)
     return read_jsonl(files["rows"], _SCHEMA, ledger)

@@ -55,7 +55,7 @@ class Built:
         facts = [
             f"downloaded {size(self.downloaded)}" if self.downloaded else "",
             "its bytes are what the store has" if self.reused else account and f"rows: {account}",
-            "" if self.reused else f"stored {stored}",
+            "" if self.reused else f"stored {stored}" if receipt.outputs else "nothing to store",
         ]
         return f"{receipt.shard}: {'; '.join(filter(None, facts))}."
 
