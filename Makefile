@@ -35,7 +35,7 @@ lint: .venv/.development
 docs: .venv/.runtime
 	.venv/bin/python docs/generate.py
 
-bench: .venv/.development .tools/peers/.installed
+bench: .venv/.development .tools/peers/.installed .tools/tokenizers/.fetched
 	.venv/bin/python -m benchmarks $(ARGS)
 
 lock: $(UV)

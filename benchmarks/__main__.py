@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import (
     arrays,
+    chain,
     dedup,
     filters,
     inputs,
@@ -56,6 +57,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "filters-linear": filters.linear_time,
     "tokenize": tokens.tokenize,
     "mixture": tokens.mixture,
+    "chain": chain.speed,
+    "chain-scale": chain.scale,
     "one-file-lines": one_file.lines,
     "one-file-parquet": one_file.parquet,
     "json-array": json_array.json_array,

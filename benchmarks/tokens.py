@@ -2,80 +2,100 @@
 
 from __future__ import annotations
 
+import os
+import statistics
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import psutil
 
 import shardwell
-from benchmarks import web
-from benchmarks.bench import MB, Bench, Row, expect, run
+from benchmarks import filters, web
+from benchmarks.bench import MB, Bench, Row, expect, run, size_of
+from tests.support.tokenizers import FETCHED, REAL
 from tests.support.tokens import inflate
 
-_TOKENIZER = "openai-community/gpt2"
-_SHARDS, _PAGES = 16, 30_000
-_PEER_SHARDS, _PEER_PAGES = 2, 10_000
+SHARDS, PAGES = 20, 10_000
+STEP = f'[[step]]\nuse = "tokenize"\ntokenizer = "{REAL["gpt2"]}"\n'
+
+_PEER_SHARDS = 2
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s ({self.cpu:.1f} of CPU)"
 
 
 def tokenize(bench: Bench) -> Iterator[Row]:
-    """datatrove gets the first pages of the same input, and rates are compared."""
+    """datatrove gets the first shards of the same input, and rates are compared."""
     if not web.available():
         return
-    pages, fewer = web.pages(bench, _SHARDS, _PAGES), web.pages(bench, _PEER_SHARDS, _PEER_PAGES)
-    with bench.fresh() as store:
+    pages, counted = web.pages(bench, SHARDS, PAGES), {}
+    with bench.fresh() as store, bench.fresh() as head, fetched_tokenizer():
+        filters._first_rows(pages, head, _PEER_SHARDS, PAGES)
         bench.shardwell("sync", pages / "web.toml", "--store", store)
-        counted = {}
 
-        def ours(name: str, source: str, top: str = "") -> float:
-            ran = bench.shardwell("sync", _recipe(store, name, source, top), "--store", store)
-            counted[name] = shardwell.open(name, store).info.metadata["tokens"]
-            bench.shardwell("remove", name, "--store", store)
-            return counted[name] / ran.seconds
+        def from_files(folder: Path) -> Cost:
+            with bench.fresh() as empty:
+                cost, result = sync(bench, _recipe(folder, "ids", "web.toml", "keep_source = false\n"), empty)
+            counted[folder] = result["metadata"]["tokens"]
+            return cost
 
-        def bare() -> float:
-            counted["bare"], seconds = _apart("bare", store)
-            return counted["bare"] / seconds
+        def from_store() -> Cost:
+            cost, result = sync(bench, _recipe(store.parent, "ids", "web"), store)
+            expect("The count of tokens from the store", result["metadata"]["tokens"], counted[pages])
+            bench.shardwell("remove", "ids", "--store", store)
+            return cost
 
-        def datatrove() -> float:
-            with bench.fresh() as out:
-                done = web.datatrove("tokenize", fewer, out)
-                expect("datatrove's count of pages", done.rows, _PEER_SHARDS * _PEER_PAGES)
-                return sum(file.stat().st_size for file in out.glob("*.ds")) / 2 / done.seconds
+        def bare() -> Cost:
+            count, *cost = _apart("bare", store)
+            expect("The library's count of tokens", count, counted[pages])
+            return Cost(*cost)
 
-        # Under another name, so that it cannot start from the stored copy.
-        raw = store.with_name("raw.toml")
-        declaration = (pages / "web.toml").read_text().replace('"web"', '"raw"')
-        raw.write_text(declaration.replace('"web-*', f'"{pages}/web-*'))
-        stored, streamed, library, peer = bench.medians(
-            lambda: ours("stored", "web"),
-            lambda: ours("streamed", raw.name, "keep_source = false\n"),
-            bare,
-            datatrove,
+        def theirs() -> Cost:
+            cost, _, count = datatrove(bench, "tokenize", head)
+            expect("datatrove's count of tokens", count, counted[head])
+            return cost
+
+        from_files(head)
+        streamed, stored, library, peer = median_costs(
+            bench, lambda: from_files(pages), from_store, bare, theirs
         )
-    expect("The counts of tokens", set(counted.values()), {counted["bare"]})
-    work = f"Tokenize {_SHARDS * _PAGES:,} generated pages ({counted['bare'] / 1e6:,.0f} M tokens) with gpt2"
+    work = f"Tokenise {SHARDS * PAGES:,} generated pages ({counted[pages] / 1e6:,.0f} M tokens) with gpt2"
+    ratio, cpu_ratio = (counted[pages] / a / (counted[head] / b) for a, b in zip(streamed, peer, strict=True))
+    measured = f"{streamed}; datatrove {peer} for {counted[head] / 1e6:.0f} M"
     yield Row(
         f"{work}, from .jsonl.gz",
-        f"{streamed / 1e6:.1f} M tokens/s; datatrove {peer / 1e6:.2f} on {_PEER_SHARDS * _PEER_PAGES:,}",
-        f"{streamed / peer:.1f}x datatrove",
+        measured,
+        f"{ratio:.1f}x as fast, {cpu_ratio:.1f}x by CPU",
         "15x",
-        streamed >= 15 * peer,
+        ratio >= 15,
     )
+    ratio, cpu_ratio = (a / b for a, b in zip(stored, library, strict=True))
+    measured = f"{stored}; bare tokenizers {library} on text in memory"
     yield Row(
         f"{work}, from the store",
-        f"{stored / 1e6:.1f} M tokens/s; bare tokenizers {library / 1e6:.1f} on text in memory",
-        f"{library / stored:.2f}x its time",
+        measured,
+        f"{ratio:.2f}x the time, {cpu_ratio:.2f}x the CPU",
         "2x",
-        library <= 2 * stored,
+        ratio <= 2,
     )
 
 
 def mixture(bench: Bench) -> Iterator[Row]:
     if not web.available():
         return
-    with bench.fresh() as store:
-        bench.shardwell("sync", web.pages(bench, 8, 5_000) / "web.toml", "--store", store)
+    with bench.fresh() as store, fetched_tokenizer():
+        bench.shardwell("sync", web.pages(bench, SHARDS, PAGES) / "web.toml", "--limit", 4, "--store", store)
         for name in ("a", "b"):
-            bench.shardwell("sync", _recipe(store, name, "web"), "--store", store)
+            bench.shardwell("sync", _recipe(store.parent, name, "web"), "--store", store)
         for world_size in (1, 64):
             (rate,) = bench.medians(lambda: _apart("read", store, world_size)[0])  # noqa: B023
             work = f"Read a mixture of two in one process, as one rank of {world_size}"
@@ -91,12 +111,50 @@ def mixture(bench: Bench) -> Iterator[Row]:
             )
 
 
-def _recipe(store: Path, name: str, source: str, top: str = "") -> Path:
-    path = store.with_name(f"{name}.toml")
-    step = f'[[step]]\nuse = "tokenize"\ntokenizer = "{_TOKENIZER}"\n'
-    path.write_text(f'name = "{name}"\nfrom = "{source}"\n{top}{step}')
-    return path
+def fetched_tokenizer() -> AbstractContextManager[Any]:
+    """Commands then find gpt2 where `make bench` has put it, and do not ask the Hub."""
+    return patch.dict(os.environ, HF_HUB_CACHE=str(FETCHED), HF_HUB_OFFLINE="1")
+
+
+def sync(bench: Bench, recipe: Path, store: Path, *options: object) -> tuple[Cost, Any]:
+    """The CPU time is that of the command, Prefect's server and the cluster."""
+    before = _cpu_of_children()
+    ran = bench.shardwell("sync", recipe, "--store", store, "--json", *options)
+    return Cost(ran.seconds, _cpu_of_children() - before), ran.json
+
+
+def datatrove(bench: Bench, job: str, pages: Path) -> tuple[Cost, int, int]:
+    """With its rows and tokens. Its CPU time includes its imports, and its wall time does not."""
+    with bench.fresh() as out:
+        before = os.times()
+        done = web.datatrove(job, pages, out)
+        after = os.times()
+        cpu = after.children_user + after.children_system - before.children_user - before.children_system
+        return Cost(done.seconds, cpu), done.rows, size_of(out, "*.ds") // 2
+
+
+def median_costs(bench: Bench, *rivals: Callable[[], Cost]) -> list[Cost]:
+    rounds = [[rival() for rival in rivals] for _ in range(bench.repeat)]
+    return [Cost(*map(statistics.median, zip(*own, strict=True))) for own in zip(*rounds, strict=True)]
+
+
+def apart_cost(job: str, *arguments: object) -> Cost:
+    return Cost(*_apart(job, *arguments))
 
 
 def _apart(job: str, *arguments: object) -> list[float]:
     return list(run([sys.executable, "-m", "benchmarks.tokens_apart", job, *arguments]).json)
+
+
+def _cpu_of_children() -> float:
+    total = os.times().children_user + os.times().children_system
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(child.cpu_times()[:4])
+    return total
+
+
+def _recipe(folder: Path, name: str, source: str, top: str = "") -> Path:
+    path = folder / f"{name}.toml"
+    path.write_text(f'name = "{name}"\nfrom = "{source}"\n{top}{STEP}')
+    return path

@@ -29,7 +29,8 @@ REAL = {
     "wordpiece": "google-bert/bert-base-uncased",
     "unigram": "FacebookAI/xlm-roberta-base",
 }
-_FETCHED = ROOT / ".tools/tokenizers"
+FETCHED = ROOT / ".tools/tokenizers"
+"""In the layout of the Hub's cache."""
 _TRAINERS = ROOT / ".tools/trainers/bin/python"
 
 
@@ -83,7 +84,7 @@ def write_numbers(folder, size=5_000):
 def write_stand_ins(home):
     """Put a tiny tokenizer under each real one's name in this `HF_HOME`, where an offline client finds it."""
     for name in REAL.values():
-        repository, commit = home / "hub" / f"models--{name.replace('/', '--')}", "0" * 40
+        repository, commit = _repository(home / "hub", name), "0" * 40
         write_bpe(repository / "snapshots" / commit)
         (repository / "refs").mkdir()
         (repository / "refs/main").write_text(commit)
@@ -94,9 +95,14 @@ def files_of(folder):
 
 
 def real(kind):
-    if not (_FETCHED / kind / "tokenizer.json").exists():
+    repository = _repository(FETCHED, REAL[kind])
+    if not (repository / "refs/main").exists():
         pytest.skip("`make .tools/tokenizers/.fetched` fetches the real tokenizers")
-    return _FETCHED / kind
+    return repository / "snapshots" / (repository / "refs/main").read_text()
+
+
+def _repository(cache, name):
+    return cache / f"models--{name.replace('/', '--')}"
 
 
 def trainers_python():
@@ -111,5 +117,5 @@ if __name__ == "__main__":
 
     from shardwell.tokens.files import NAMES
 
-    for kind, name in REAL.items():
-        snapshot_download(name, allow_patterns=list(NAMES), local_dir=_FETCHED / kind)
+    for name in REAL.values():
+        snapshot_download(name, allow_patterns=list(NAMES), cache_dir=FETCHED)
