@@ -11,6 +11,7 @@ from prefect.runtime import flow_run
 
 from shardwell.errors import Cancelled, ShardwellError
 from shardwell.model.secrets import recordable, redact
+from shardwell.tasks.blocks import use_secret_blocks
 from shardwell.tasks.surroundings import Caller
 from shardwell.tasks.watch import watching
 
@@ -20,6 +21,7 @@ def settle(caller: Caller, body: Callable[[], Any]) -> Any:
 
     A caller in Python still gets the error raised.
     """
+    use_secret_blocks()
     try:
         with watching(caller):
             return body()

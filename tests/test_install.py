@@ -46,7 +46,23 @@ def _install_and_run_demo(folder, requirement):
     assert sum(map(int, demo["info"]["splits"][0]["shardLengths"])) == 2_000
     _run(command, "report", demo["ref"], "--store", demo["store"], "-o", "report.html", cwd=folder)
     assert "rps_doc_word_count" in (folder / "report.html").read_text()
+    _run_a_recipe(folder, command, demo["store"])
     return command
+
+
+def _run_a_recipe(folder, command, store):
+    """It has compiled kernels, with the data that they need, and a step that is sent to the workers."""
+    (folder / "rules.py").write_text(
+        "def odd(row):\n    return row if int(row['_origin'][-1]) % 2 else None\n"
+    )
+    steps = (
+        '{ use = "gopher-quality" }, { use = "python", function = "rules.py:odd" }, { use = "dedup-near" }'
+    )
+    (folder / "own.toml").write_text(f'name = "own"\nfrom = "redpajama/sample"\nstep = [{steps}]\n')
+    synced = _run(command, "sync", "own.toml", "--store", store, "--json", env=os.environ, cwd=folder)
+    result = json.loads(synced)
+    assert result["ref"] == "own/default@1"
+    assert result["rows"]["kept"] > 0 and result["dropped"]["python: odd"] > 0
 
 
 def test_the_wheel_runs_the_demo(folder):
@@ -68,3 +84,18 @@ def test_the_wheel_runs_the_demo(folder):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_an_install_from_a_git_url_runs_the_demo(folder):
     _install_and_run_demo(folder, f"shardwell @ git+{ROOT.as_uri()}")
+
+
+@pytest.mark.parametrize(
+    "stack",
+    [
+        "torch==2.16.0 transformers==5.27.1 datasets==5.2.0",
+        "vllm==0.36.0",
+        "datasets==4.4.0",
+    ],
+)
+def test_every_extra_resolves_beside_a_training_stack(stack, tmp_path):
+    (tmp_path / "stack.txt").write_text(stack.replace(" ", "\n"))
+    sources = [ROOT / "pyproject.toml", tmp_path / "stack.txt"]
+    pins = _run(UV, "pip", "compile", *sources, "--all-extras", "--python", sys.executable).split()
+    assert set(stack.split()) < set(pins) and any(pin.startswith("tokenizers==") for pin in pins)

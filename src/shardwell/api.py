@@ -10,6 +10,7 @@ from shardwell.errors import SyncFailed
 from shardwell.model.options import SyncOptions, parse_options
 from shardwell.reading.refs import find_commit
 from shardwell.reading.revision import Revision
+from shardwell.tasks.blocks import use_secret_blocks
 
 if TYPE_CHECKING:
     from shardwell.model.result import Refreshed, SyncResult
@@ -29,6 +30,7 @@ def sync(dataset: str | os.PathLike[str], **options: Any) -> SyncResult:
     The options are those of `shardwell sync`, with underscores, and `as_` for `--as`. Raises
     `UsageError` for a wrong call, and `SyncFailed` when nothing could be published.
     """
+    use_secret_blocks()
     try:
         return run_sync(os.fspath(dataset), parse_options(options))
     except SyncFailed as failed:

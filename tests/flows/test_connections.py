@@ -21,7 +21,7 @@ def test_the_limit_holds_over_all_workers_and_is_used(dask, host):
     with ThreadPoolExecutor() as pool:
         result = pool.submit(shardwell.sync, "redpajama/sample", mirror=host.url, max_connections=3)
         try:
-            host.wait_for(lambda: host.most_at_once >= 3)
+            host.wait_for(lambda: len(host.gets("*.gz")) >= 3)
             assert not gets_a_connection(dask, host.url.removeprefix("http://"), 3)
         finally:
             host.heal()

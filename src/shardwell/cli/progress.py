@@ -18,7 +18,8 @@ _STAGES = {
     "gate": "checking",
     "publish": "publishing",
 }
-_RATE_WINDOW = 10.0
+_RATE_WINDOW = 600.0
+"""Longer than a shard takes: a file on a disk counts in a burst, and is then parsed for long."""
 _LOG_EVERY = 30.0
 
 

@@ -35,6 +35,7 @@ class UnitWorkspace:
     def __init__(self, job: Job, scratch: Path, site: Site, shard: str = "", *, last: bool = True) -> None:
         self.scratch = scratch
         self.check = site.check
+        self._received = site.received
         self._job, self._shard, self._last = job, shard, last
         self._kept = Counter[str]()
         self._collector: Collector | None = None
@@ -52,6 +53,7 @@ class UnitWorkspace:
             self.lost(file)
         if not (found in file.path if file.kind == "work" else found == file.sha256):
             self.lost(file)
+        self._received(file.size)
         return path
 
     def read(self, file: OutputFile, start: int, size: int) -> bytes:

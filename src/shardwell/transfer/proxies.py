@@ -9,7 +9,7 @@ import re
 import threading
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from urllib.request import getproxies, proxy_bypass_environment
+from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 
@@ -76,4 +76,4 @@ def _covers(entry: str, url: httpx.URL) -> bool:
     with suppress(ValueError):
         return ip_address(url.host) in ip_network(re.sub(r"^\[(.*)\](?=/|$)", r"\1", place), strict=False)
     names = place if place == "*" else place.lstrip("*").rstrip("/")
-    return bool(proxy_bypass_environment(url.netloc.decode(), {"no": names}))  # type: ignore[attr-defined,unused-ignore]
+    return bool(proxy_bypass_environment(url.netloc.decode(), {"no": names}))
