@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,10 @@ import pyarrow.compute as pc
 from msgspec import Meta
 
 from shardwell.steps._measured import Failing, Measure, MeasuredStep, Measures, TextColumn, ratio
-from shardwell.text.documents import rewritten
+from shardwell.text.documents import close_up, rewritten
+
+if TYPE_CHECKING:
+    from shardwell.text.c4_lines import Cleaned
 
 _OrOff = Annotated[int, Meta(ge=-1, le=2**31)]
 
@@ -49,9 +52,10 @@ class C4(MeasuredStep, frozen=True):
         measures, cleaned = self._clean(text)
         failing = self.failing(measures)
         text.batch.drop(failing)  # First, so that its samples show the text as it came.
-        text.batch.set(text.name, cleaned.filter(~np.any(list(failing.values()), axis=0)))
+        offsets = close_up(cleaned.text, cleaned.offsets, ~np.any(list(failing.values()), axis=0))
+        text.batch.set(text.name, rewritten(text.batch[text.name], cleaned.text, offsets))
 
-    def _clean(self, text: TextColumn) -> tuple[Measures, pa.Array]:
+    def _clean(self, text: TextColumn) -> tuple[Measures, Cleaned]:
         from shardwell.text import c4_lines
 
         rules = c4_lines.LineRules(
@@ -77,7 +81,7 @@ class C4(MeasuredStep, frozen=True):
             "bracket_comes_first": found.first_finding == c4_lines.CURLY_BRACKET,
             "kept_lines_ratio": ratio(found.kept_lines, found.lines),
         }
-        return measures, cleaned
+        return measures, found
 
 
 def _breaks_within_lines(column: pa.Array) -> Measure:

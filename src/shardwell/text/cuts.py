@@ -70,7 +70,7 @@ def cut(text: Pointer, table: Pointer, start: int, stop: int, ends: Pointer, cou
 def is_abbreviation(text: Pointer, start: int, stop: int) -> bool:
     """Of characters that end in a dot."""
     if stop - start == 2:
-        return char("a") <= byte(text, start) <= char("z")
+        return bool(char("a") <= byte(text, start) <= char("z"))
     return is_listed(text, start, stop, _ABBREVIATIONS)
 
 

@@ -60,3 +60,12 @@ def rewritten(column: pa.Array, text: Bytes, offsets: Numbers) -> pa.Array:
     valid = column.is_valid().buffers()[1] if column.null_count else None
     buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(text)]
     return pa.Array.from_buffers(pa.large_string(), len(column), buffers).cast(column.type)
+
+
+def close_up(text: Bytes, offsets: Numbers, kept: NDArray[np.bool_]) -> Numbers:
+    """Moves the kept documents together, and gives their offsets. Unlike a copy, `text` stays padded."""
+    to = 0
+    for start, stop in offsets[np.diff(kept, prepend=False, append=False)].reshape(-1, 2).tolist():
+        text[to : to + stop - start] = text[start:stop]
+        to += stop - start
+    return np.append(0, np.cumsum(np.diff(offsets)[kept]))

@@ -70,7 +70,7 @@ def _mask(
 def _hints(text: Pointer, at: int, kind: int) -> int:
     """Where a find may start or, for an e-mail address, have its @."""
     digits: int = between(text, at, 0x30, 0x39)
-    hints = digits & ~(digits << 1)
+    hints: int = digits & ~(digits << 1)
     if kind == _EMAIL:
         hints = equal(text, at, "@") & ~equal(text, at + 1, "@")
     elif kind == _IP:

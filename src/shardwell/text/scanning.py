@@ -56,12 +56,12 @@ def previous(text: Pointer, start: int, at: int) -> tuple[int, int]:
 
 @inlined
 def is_digit(code: int) -> bool:
-    return char("0") <= code <= char("9")
+    return bool(char("0") <= code <= char("9"))
 
 
 @inlined
 def is_ascii_letter(code: int) -> bool:
-    return char("a") <= code | 0x20 <= char("z")
+    return bool(char("a") <= code | 0x20 <= char("z"))
 
 
 @inlined

@@ -112,7 +112,7 @@ def _split(
                     or (after == _DOT and text[end - 1] >= _A and not is_abbreviation(text, at, end + 1))
                 ):
                     words[count] = _word(text, at, end, end - at, _OF_LETTERS)
-                    words[count + 1] = _word(text, end, end + 1, 1, np.int64(table[after]))
+                    words[count + 1] = _word(text, end, end + 1, 1, int(table[after]))
                     count, at = count + 2, end + 2
                     others &= others - 1
                 else:
