@@ -154,3 +154,29 @@ def test_plan_turns_to_a_source_that_must_be_synced_first(recipe, upstream):
     found = command("plan", recipe("clean", NOT_FIRST), "--mirror", upstream.host.url, "--json").json
     assert (found["dataset"], found["shards"]["to_build"]) == (DOLMA, 3)
     assert "clean/default is made once" in found["warnings"][0]
+
+
+def test_syncing_the_source_on_the_way_leaves_its_own_options(recipe, upstream):
+    upstream.write("b", extra=["not json"])
+    upstream.sync(max_rejected_rows=1)
+    upstream.publish(*"abcd")
+    assert sync(recipe("clean"), mirror=upstream.host.url).rows.kept == 20
+    assert refresh()[1] == 0
+
+
+def test_a_budget_covers_a_source_shard_that_cannot_be_read(recipe, source, folder):
+    folder.flip(folder.one("data/*_b.json*"))
+    result = sync(recipe("clean"), max_failed_shards=1)
+    assert ([one.shard for one in result.failures], column("clean")) == (["shards/b.json.gz"], ids_of(*"ac"))
+
+
+def test_a_streamed_declaration_lives_on_in_its_recipe(recipe, tmp_path):
+    (rows := tmp_path / "rows.jsonl").write_text('{"id": 1}\n')
+    declaration = tmp_path / "own.toml"
+    declaration.write_text(
+        'name = "own"\nformat = "jsonl"\nfiles.train = ["rows.jsonl"]\ncolumns.id = "int64"'
+    )
+    sync(recipe("lean", source="own.toml", keep_source=False))
+    declaration.unlink()
+    rows.write_text('{"id": 1}\n{"id": 2}\n')
+    assert (sync("lean").ref, column("lean")) == ("lean/default@2", [1, 2])

@@ -50,14 +50,18 @@ def run_sync(job: Job, runner: Runner, on_source: OnSource = lambda shelf, resul
     try:
         for _ in range(_MOST_PLANS):
             tally.errors.clear()
-            with lease.writing(job.shelf) as held_lease, suppress(SketchLost, IntermediateLost):
+            with lease.writing(job.shelf) as held_lease:
                 plan = runner.here(Call("plan", "plan", partial(_plan, job), str))
                 latest = plan.held.latest
                 if job.is_refresh and (latest is None or job.shelf.on_hold(latest)):
                     raise Overtaken(f"{job.shelf} was rolled back or removed meanwhile.")
-                if result := _carry_out(plan, runner, tally, held_lease):
-                    return result
-        raise StoreError(f"Other runs published first {_MOST_PLANS} times. Run the command again.")
+                try:
+                    if result := _carry_out(plan, runner, tally, held_lease):
+                        return result
+                    cause = "Other runs published first. Run the command again."
+                except (SketchLost, IntermediateLost) as lost:
+                    cause = str(lost)
+        raise StoreError(f"Gave up after {_MOST_PLANS} plans. {cause}")
     except (UsageError, Cancelled):
         raise
     except ShardwellError as error:
