@@ -46,7 +46,7 @@ def criteo_preprocess(config: str = "default", *, options: SyncOptions, caller: 
     """Turn Criteo's click log into MindRecord or Parquet.
 
     Args:
-        config: `default`, or one that an earlier run derived with `set`.
+        config: `default`, `terabyte`, or one that an earlier run derived with `set`.
     """
     return _sync(f"criteo/{config}", options, caller)
 

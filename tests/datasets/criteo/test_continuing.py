@@ -60,6 +60,7 @@ def moves(before, after):
 @pytest.mark.parametrize("rows", [ROWS, ROWS[600:] + ROWS[100:600]], ids=["appended", "reordered"])
 def test_a_refresh_says_how_many_ids_and_rows_have_moved(file, rows):
     assert sync(file, "first", SMALL).warnings == ()
+    assert command("gc").code == 0
     file.write_text(as_text(rows))
     about_ids, about_rows = refresh()[0]["criteo/first"]["warnings"]
 

@@ -42,7 +42,7 @@ def most_rows(text: NDArray[np.uint8]) -> int:
 
 
 @inlined
-def _signed(position: np.uint64) -> int:
+def signed(position: np.uint64) -> int:
     """In numba, `int` leaves an unsigned number as it is."""
     return int(np.int64(position))
 
@@ -89,7 +89,7 @@ def scan(
     """
     at, mark, last = u64(start), u64(separator), roles.size - 1
     while at < u64(end):
-        start, slot, words, filled, good = _signed(at), u64(row), 0, False, True
+        start, slot, words, filled, good = signed(at), u64(row), 0, False, True
         for place in range(roles.size if row < is_word.size else 0):
             role = roles[place]
             # Where the next field starts should wait for as little as possible: that sets the speed.
@@ -152,8 +152,8 @@ def scan(
             at = u64(start)
             while text[at] != _LF and text[at] != _CR:
                 at += _1
-            return start, _signed(at), row
+            return start, signed(at), row
         at += u64(text[at - _1] == _CR and text[at] == _LF)
         is_word[slot] = words
         row += 1
-    return _signed(at), -1, row
+    return signed(at), -1, row

@@ -64,7 +64,7 @@ def dealt(
     parts: Sequence[Part], sides: Drawn | Hashed | None, workspace: Workspace
 ) -> Iterator[tuple[OpenPart, dict[str, RowNumbers]]]:
     """Each part, with the rows that it has of each split. `sides` decides for a part that has no split."""
-    drawn = np.load(workspace.fetch(sides.file)) if isinstance(sides, Drawn) else None
+    drawn = np.load(workspace.fetch(sides.file)) if isinstance(sides, Drawn) else np.empty(0, np.bool_)
     for part in parts:
         workspace.check()
         opened, rows = OpenPart(part, workspace), np.arange(part.file.rows, dtype=np.uint32)

@@ -106,7 +106,7 @@ def _count(
     for i in range(u64(start), u64(keys.size)):
         if distinct == order.size:
             return np.int64(i), distinct  # type: ignore[return-value]
-        _expect(slots, keys, i)
+        _expect(slots, keys, u64(i))
         tag = keys[i] + _1
         at = _find(slots, tag)
         old = slots[at]
@@ -127,7 +127,7 @@ def _move(entries: Keys, slots: Keys) -> None:
 def look_up(slots: Keys, keys: Keys, unknown: int, out: NDArray[np.int32]) -> None:
     """Each key's number. `unknown` stands in for a key that is absent, and is below all numbers."""
     for i in range(u64(keys.size)):
-        _expect(slots, keys, i)
+        _expect(slots, keys, u64(i))
         out[i] = max(slots[_find(slots, keys[i] + _1)] & _NUMBER, u64(unknown))
 
 

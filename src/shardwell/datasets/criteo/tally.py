@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import FIELD_NAMES, FIELDS, INTEGERS, WORD
 from shardwell.datasets.criteo.hashes import Hashes, number_key
+from shardwell.datasets.criteo.scanner import signed
 from shardwell.formats.compiled import kernel
 
 EXACT_DISTINCT = 4096
@@ -152,8 +153,8 @@ def _measure(
         # Every comparison with the NaN of an empty field is false.
         least = value if value < least else least
         most = value if value > most else most
-        above += value > maximum
-        empty += value != value
+        above += int(value > maximum)
+        empty += int(value != value)
         # Through its bits, because a branch would often be guessed wrong.
         value = u64(np.float64(value).view(u64) & (u64(0) - u64(value == value))).view(np.float64)
         total += value
@@ -176,7 +177,7 @@ def _hash_keys(keys: Hashes, out: Short) -> int:
         hashed = u32(u32(hashed ^ (hashed >> u32(16))) * u32(0x85EBCA6B))
         hashed = u32(u32(hashed ^ (hashed >> u32(13))) * u32(0xC2B2AE35))
         out[i] = hashed ^ (hashed >> u32(16))
-    return np.int64(empty)  # type: ignore[return-value]
+    return signed(empty)
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import NUMBERS
-from shardwell.datasets.criteo.scanner import hex_value
+from shardwell.datasets.criteo.scanner import hex_value, signed
 from shardwell.formats.compiled import inlined, kernel
 from shardwell.formats.jsonl.vectors import WIDTH, line_feeds, lowest_bit, pointer
 from shardwell.text.instructions import between, bit_count
@@ -53,7 +53,7 @@ def read_tiles(
     width = u64(roles.size)
     while at + _STEP <= end:
         marks, lines = _find_fields(text, at, min(TILE, (end - at) // _STEP * _STEP), starts)
-        if lines == _0 or lines * width > marks or row + np.int64(lines) > is_word.size:
+        if lines == _0 or lines * width > marks or row + signed(lines) > is_word.size:
             break
         wrong = _0
         for line in range(lines):
@@ -74,7 +74,7 @@ def read_tiles(
                 wrong |= _categories(firsts, lengths, lines, u64(column), cells[column, row:], is_word[row:])
         if wrong:
             break
-        at, row = at + np.int64(starts[lines * width]), row + np.int64(lines)
+        at, row = at + signed(starts[lines * width]), row + signed(lines)
     return at, row
 
 

@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from shardwell.datasets.criteo.encode import Encoder, Examples
 from shardwell.datasets.criteo.fields import SCHEMA
 from shardwell.datasets.criteo.split import Drawn, Hashed, OpenPart, Part, RowNumbers, dealt
@@ -71,7 +73,7 @@ def _records(encoding: Encoding, encoder: Encoder, files: Files, workspace: Work
     length, split = files.line_per_sample, files.split
     stride, total = max(_BATCH_ROWS // length, 1) * length, sum(files.records) * length
     pieces = _rows_of(encoding, split, files.skip, workspace)
-    rows: Sequence[int] | RowNumbers = ()
+    rows: RowNumbers = np.empty(0, np.uint32)
     for start in range(0, total, stride):
         batch, filled = Examples.empty(min(stride, total - start)), 0
         while room := len(batch.label) - filled:

@@ -42,5 +42,5 @@ def _accumulate(values: Array, centre: float, low: Array, high: Array, totals: A
             gap = np.float64(piece[lane]) - centre
             totals[lane] += gap
             squares[lane] += gap * gap
-        zeros += found
+        zeros += int(found)
     return zeros
