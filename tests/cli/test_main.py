@@ -102,3 +102,14 @@ def test_a_reader_that_has_had_enough_causes_no_traceback():
     )
     listing.stdout.close()
     assert (listing.stderr.read(), listing.wait()) == (b"", 0)
+
+
+def test_a_flow_spares_arrow_the_import_of_pandas_until_it_is_needed():
+    program = """
+import sys, pyarrow as pa
+from shardwell.cli.sync import _skip_pandas
+_skip_pandas()
+table = pa.table({"n": [1, 2]})
+print("pandas" in sys.modules, table.to_pandas()["n"].sum())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False", "3"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 import time
 
 from shardwell import api
@@ -20,6 +21,8 @@ def options_of(args: argparse.Namespace) -> SyncOptions:
 
 def sync(args: argparse.Namespace) -> Output:
     options, start = options_of(args), time.monotonic()
+    if not options.inline:
+        _skip_pandas()
     try:
         with showing() as progress:
             result = api.run_sync(args.dataset, options, progress)
@@ -27,6 +30,26 @@ def sync(args: argparse.Namespace) -> Output:
         lines = [*failure_lines(failed.result.failures), f"Nothing was published. {failed}"]
         return Output(failed.result.as_dict(), code=1, error="\n".join(lines))
     return Output(result.as_dict(), summary(result, time.monotonic() - start))
+
+
+def _skip_pandas() -> None:
+    """Arrow's first array imports pandas wherever that is installed, and every worker waits the half second.
+
+    Told once that there is none, Arrow imports it only for a call that needs it.
+    """
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
 
 
 def refresh(args: argparse.Namespace) -> Output:

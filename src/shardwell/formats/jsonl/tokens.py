@@ -78,8 +78,8 @@ def short_number(text: Pointer, at: int, end: int) -> float:
         at, power = end, power + (exponent if text[at + 1] == PLUS else -exponent)
     if (at < end) | (digits > 1 << 53) | (abs(power) >= len(_POWERS)):
         return np.inf
-    value: float = digits / _POWERS[-power] if power < 0 else digits * _POWERS[power]
-    return sign * value
+    value: float = sign * (digits / _POWERS[-power] if power < 0 else digits * _POWERS[power])
+    return value
 
 
 @inlined
