@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 import resource
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +22,8 @@ from numpy.typing import NDArray
 import shardwell
 from benchmarks import web
 from benchmarks.bench import MB, Bench, Ran, Row, expect, size_of
+from shardwell.reading.dropped import DroppedFiles
+from shardwell.reading.origins import rows_with_origin
 from shardwell.tasks import local_cluster
 
 _SHARD_ROWS = 250_000
@@ -37,7 +41,8 @@ def speed(bench: Bench, shards: int = 8, documents: int = 12_500) -> Iterator[Ro
     if not web.available():
         return
     pages, rows = web.pages(bench, shards, documents), shards * documents
-    missed, cpu = list[int](), dict[str, float]()
+    left, cpu = Counter[str](), dict[str, float]()
+    similarities = list[float]()
     with bench.fresh() as store:  # This compiles the kernels.
         _dedup(bench, web.pages(bench, 2, _PEER_PAGES[1]) / "web.toml", store)
 
@@ -47,9 +52,11 @@ def speed(bench: Bench, shards: int = 8, documents: int = 12_500) -> Iterator[Ro
                 bench.shardwell("sync", pages / "web.toml", "--store", store)
             ran = _dedup(bench, pages / "web.toml", store, how if "=" in how else "")
             planted = shardwell.open("unique", store).to_arrow().to_table(["planted"])["planted"].to_pylist()
-        left = planted.count(""), planted.count("exact")
-        expect("The unrelated pages and exact copies that stay", left, (rows * 8 // 10, 0))
-        missed.append(planted.count("near"))
+            if how == "from the store":
+                similarities[:] = _unplanted_matches(store)
+        left.update(() if left else planted)
+        expect("The pages that stay", Counter(planted), left)
+        expect("The exact copies that stay", left["exact"], 0)
         cpu[how] = ran.cpu_seconds
         return ran.seconds
 
@@ -70,8 +77,30 @@ def speed(bench: Bench, shards: int = 8, documents: int = 12_500) -> Iterator[Ro
     for how, seconds in zip(ways, times, strict=True):
         measured, ratio = f"{seconds:.1f} s, {cpu[how]:.1f} s of CPU", peer / seconds
         yield Row(f"dedup-near, {work}, {how}", measured, f"{ratio:.0f}x as fast", "60x", ratio >= 60)
-    found = 1 - max(missed) / (rows // 10)
-    yield Row("dedup-near, near copies found", f"{found:.2%}, and no other page", "", "99%", found >= 0.99)
+    found = 1 - left["near"] / (rows // 10)
+    yield Row("dedup-near, near copies found", f"{found:.2%}", "", "99%", found >= 0.99)
+    expect("The other pages that left", len(similarities), rows * 8 // 10 - left[""])
+    least = min(similarities, default=1)
+    measured = f"{len(similarities)}" + f", which share at least {least:.0%} of their 5-grams" * (least < 1)
+    yield Row("dedup-near, other pages dropped", measured, "", "none unrelated", least >= 0.05)
+
+
+def _unplanted_matches(store: Path) -> Iterator[float]:
+    """The generator draws lines from one pool, so some pages share paragraphs, and a few of those match."""
+
+    def grams(origin: str) -> set[tuple[str, ...]]:
+        words = re.findall(r"\w+", table["text"][places[origin]].as_py().lower())
+        return {tuple(words[at : at + 5]) for at in range(len(words) - 4)}
+
+    table = pa.Table.from_batches(rows_with_origin(shardwell.open("web", store), ["text", "planted"]))
+    places = {origin: at for at, origin in enumerate(table["_origin"].to_pylist())}
+    planted = table["planted"].to_pylist()
+    unique = shardwell.open("unique", store)
+    dropped = DroppedFiles(unique._shelf, unique._commit)
+    for row in (row for shard in dropped.shards for row in dropped.index(shard).to_pylist()):
+        if not planted[places[row["_origin"]]]:
+            one, other = grams(row["_origin"]), grams(row["_kept"])
+            yield len(one & other) / len(one | other)
 
 
 def scale(bench: Bench, sizes: tuple[int, int] = (1_000_000, 10_000_000)) -> Iterator[Row]:

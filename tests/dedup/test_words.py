@@ -78,6 +78,17 @@ def test_the_match_rate_follows_the_curve(bands, rows, words):
         assert (keys[:, 0] == keys[:, 1]).any(axis=1).mean() == pytest.approx(expected, abs=4 * error + 0.001)
 
 
+def test_texts_with_little_in_common_match_no_more_often_than_by_chance():
+    """Permutations that depended on each other would show here first."""
+    pairs, bands = 4000, 500
+    texts = pa.array(
+        " ".join(f"{n}w{at + start}" for at in range(26)) for n in range(pairs) for start in (0, 14)
+    )
+    keys = band_keys(texts, ngram=1, bands=bands, rows=8)["key"].to_numpy().reshape(pairs, 2, bands)
+    expected = pairs * bands * (12 / 40) ** 8
+    assert (keys[:, 0] == keys[:, 1]).sum() == pytest.approx(expected, abs=3 * expected**0.5)
+
+
 def test_short_texts_that_differ_share_no_key():
     """With hashes of 32 bits for their one n-gram, ten pairs of these would."""
     texts = pa.array([f"page number {at}" for at in range(300_000)])
