@@ -51,7 +51,7 @@ $(UV):
 
 .venv/.runtime: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
 	@echo "Installing Shardwell into .venv..."
-	@$(INSTALL) --editable .
+	@$(INSTALL) --editable '.[tokens]'
 	@touch $@
 
 .venv/.development: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
