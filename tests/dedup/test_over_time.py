@@ -12,6 +12,10 @@ from tests.support.pages import Pages, by_a_set, column, drawn, duplicates, page
 from tests.support.stores import command, refresh
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def outcome(store=None):
     revision = shardwell.open("unique", store)
     commit = revision._commit
@@ -32,7 +36,7 @@ def refreshed():
     ("steps", "top"),
     [
         (["dedup-near"], ""),
-        (["dedup-near"], "keep_source = false"),
+        slow(["dedup-near"], "keep_source = false"),
         ([{"use": "where", "expr": "text != ''"}, "dedup-exact", "dedup-near"], ""),
     ],
 )
@@ -58,7 +62,7 @@ def test_an_older_shard_is_written_again_when_new_rows_join_its_cluster_to_anoth
     assert column("text") == [page(0), page(900), unrelated(2)]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 4))])
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2), slow(3)])
 def test_any_history_gives_the_rows_of_a_sync_from_scratch(pages, tmp_path, request, seed):
     rng = random.Random(seed)
     if seed % 3 == 2:
@@ -109,7 +113,7 @@ def test_against_reuses_keys_and_follows_the_kept_corpus(pages, tmp_path, hashed
     assert column("text", "fixed") == [unrelated(4), unrelated(3), unrelated(5)]
 
 
-@pytest.mark.parametrize("use", ["dedup-exact", "dedup-near"])
+@pytest.mark.parametrize("use", [slow("dedup-exact"), "dedup-near"])
 def test_against_a_deduplicated_corpus_hashes_none_of_it_again(pages, tmp_path, hashed, use):
     texts = {"a": [unrelated(1), unrelated(1), unrelated(2), unrelated(3)], "b": [unrelated(1)], "c": ["?"]}
     kept = Pages(tmp_path, "kept").write(**texts)
@@ -128,7 +132,7 @@ def test_against_a_deduplicated_corpus_hashes_none_of_it_again(pages, tmp_path, 
     assert duplicates()["pages/default:train-a.jsonl#2"] == "kept/default:train-d.jsonl#1"
 
 
-@pytest.mark.parametrize("cause", ["other settings", "changed text", "damage", "later revision"])
+@pytest.mark.parametrize("cause", ["other settings", "changed text", slow("damage"), slow("later revision")])
 def test_keys_that_may_not_be_those_of_its_rows_are_made_again(pages, tmp_path, store, hashed, cause):
     kept = Pages(tmp_path, "kept").write(a=["mail a@b.org", "x", "x"])
     first = {"use": "dedup-near", "bands": 5 if cause == "other settings" else 14}
@@ -145,7 +149,7 @@ def test_keys_that_may_not_be_those_of_its_rows_are_made_again(pages, tmp_path, 
     assert hashed() == ["kept:a", "pages:a"]
 
 
-@pytest.mark.parametrize("harm", ["flip", "cut", "delete"])
+@pytest.mark.parametrize("harm", ["flip", slow("cut"), slow("delete")])
 @pytest.mark.parametrize("kind", ["keys", "origins", "*"])
 def test_a_damaged_work_file_is_made_again(pages, store, kind, harm):
     sync(pages.write(**drawn(0, "ab", 8, 12)).recipe("dedup-near"))
@@ -158,6 +162,7 @@ def test_a_damaged_work_file_is_made_again(pages, store, kind, harm):
     assert duplicates() == by_a_set(pages.rows())
 
 
+@pytest.mark.slow
 def test_any_number_of_damaged_key_files_is_mended_in_one_run(pages, store):
     sync(pages.write(**{f"s{at:02}": [unrelated(at), "x"] for at in range(30)}).recipe("dedup-exact"))
     for path in work_files(store):
