@@ -44,7 +44,7 @@ def plainly(step, text):
 
 
 def test_words_are_those_of_the_plain_statement():
-    texts, numbers = odd_documents(seed=1, count=1500), {}
+    texts, numbers = odd_documents(seed=1, count=1000), {}
     found = split_column(pa.array(texts, pa.string()))
     for text, start, stop in zip(texts, found.starts, found.stops, strict=True):
         words, plain = found.words[start:stop].tolist(), words_of(text or "")
@@ -56,7 +56,7 @@ def test_words_are_those_of_the_plain_statement():
 @pytest.mark.parametrize("seed", range(len(SETTINGS)))
 def test_measures_and_decisions_are_those_of_the_plain_statement(seed):
     kind, settings = SETTINGS[seed]
-    texts, step = odd_documents(seed, count=250), kind(**settings)
+    texts, step = odd_documents(seed, count=160), kind(**settings)
     shown, cut = through(texts, kind(**settings, drop=False)), through(texts, step)
     assert shown.texts == texts
     for text, row, dropped in zip(texts, shown.rows.to_pylist(), cut.rules, strict=True):

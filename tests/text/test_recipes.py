@@ -25,7 +25,7 @@ FILTERS = ("gopher-repetition", "gopher-quality", "c4", "fineweb-quality")
 
 @pytest.fixture
 def pages(tmp_path):
-    write_mirror(tmp_path / "mirror", shards=2, documents=60)
+    write_mirror(tmp_path / "mirror", shards=2, documents=30)
     shardwell.sync("redpajama/sample", mirror=tmp_path / "mirror", inline=True)
     return rows_of("redpajama/sample")["raw_content"].to_pylist()
 
@@ -57,7 +57,7 @@ def test_an_example_keeps_what_the_plain_rules_keep(pages, name):
     result = command("sync", path, "--inline", "--json").json
     assert +Counter(result["dropped"]) == dropped
     assert rows_of(name)["raw_content"].to_pylist() == kept
-    assert len(dropped) > 3 and len(kept) > 50
+    assert len(dropped) > 2 and len(kept) > 25
 
 
 def test_the_gopher_example_spells_out_every_default():

@@ -74,8 +74,11 @@ def _hints(text: Pointer, at: int, kind: int) -> int:
     if kind == _EMAIL:
         hints = equal(text, at, "@") & ~equal(text, at + 1, "@")
     elif kind == _IP:
-        hints |= (any_case(text, at, "fd") | any_case(text, at, "fe")) & equal(text, at + 4, ":")
+        dotted = equal(text, at + 1, ".") | equal(text, at + 2, ".") | equal(text, at + 3, ".")
+        six = (hints | any_case(text, at, "fd") | any_case(text, at, "fe")) & equal(text, at + 4, ":")
+        hints = hints & dotted | six
     else:
+        hints &= between(text, at + 1, 0x30, 0x39) | between(text, at + 3, 0x30, 0x39)  # 55, or 1 (5 and 1-55
         hints |= (equal(text, at, "+") | equal(text, at, "(")) & between(text, at + 1, 0x30, 0x39)
     return hints
 
