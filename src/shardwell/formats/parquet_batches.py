@@ -62,11 +62,17 @@ def open_source(source: Any, footer: pq.FileMetaData | None = None, **options: A
 
 
 def sized_batches(
-    source: Any, footer: pq.FileMetaData, names: Sequence[str], groups: range | None = None, **options: Any
+    source: Any,
+    footer: pq.FileMetaData,
+    names: Sequence[str],
+    groups: range | None = None,
+    *,
+    even: bool = False,
+    **options: Any,
 ) -> Iterator[pa.RecordBatch]:
-    """These columns of an open file."""
+    """These columns of an open file. `even` trusts all rows to be of about one size, which is quicker."""
     names = list(dict.fromkeys(names))
-    file = _Columns(source, footer, names, options)
+    file = _Columns(source, footer, names, options, even)
     held: list[pa.RecordBatch] = []
     size = rows = 0
     for group in range(footer.num_row_groups) if groups is None else groups:
@@ -86,9 +92,9 @@ def sized_batches(
 
 class _Columns:
     def __init__(
-        self, source: Any, footer: pq.FileMetaData, names: Sequence[str], options: dict[str, Any]
+        self, source: Any, footer: pq.FileMetaData, names: Sequence[str], options: dict[str, Any], even: bool
     ) -> None:
-        self._source, self._footer = source, footer
+        self._source, self._footer, self._even = source, footer, even
         # Each has a batch size of its own.
         self._heavy, self._light = (open_source(source, footer, **options) for _ in range(2))
         self._leaves: dict[str, list[int]] = {name: [] for name in names}
@@ -161,7 +167,7 @@ class _Columns:
                 widest = self._widest_in_dictionary(group, leaf)
         if leaf in self.coded:
             return _Extent(size / rows, hidden=widest * chunk.num_values / rows)
-        uneven = size if is_bytes or in_list else 0
+        uneven = size if (is_bytes or in_list) and not self._even else 0
         return _Extent(size / rows, uneven, widest * chunk.num_values / rows)
 
     def _widest_in_dictionary(self, group: int, leaf: int) -> int:

@@ -31,12 +31,12 @@ MAGIC = b"PAR1"
 
 
 def read_parquet(
-    file: Input, schema: pa.Schema, ledger: Ledger, *, warn: bool = True
+    file: Input, schema: pa.Schema, ledger: Ledger, *, warn: bool = True, even: bool = False
 ) -> Iterator[pa.RecordBatch]:
     """Each column from the file's column of its name. A field that is not nullable is required.
 
     Columns that the schema lacks are named in the sync's warnings, unless `warn` is false. A rejected
-    row's line is its number in the file, from 1.
+    row's line is its number in the file, from 1. For `even`, see `sized_batches`.
     """
     findings = Findings()
     with _unpacked(file) as path, pa.OSFile(path) as source:
@@ -51,7 +51,7 @@ def read_parquet(
             batches = file.cursor.read(path, footer, present, file.span, coerce_int96_timestamp_unit=unit)
         else:
             first, declared = 1, footer.num_rows
-            batches = sized_batches(source, footer, present, coerce_int96_timestamp_unit=unit)
+            batches = sized_batches(source, footer, present, even=even, coerce_int96_timestamp_unit=unit)
         count = 0
         for batch in _checked(batches, file.name):
             ledger.read += len(batch)

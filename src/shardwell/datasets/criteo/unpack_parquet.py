@@ -52,7 +52,7 @@ def _schema(file: Input) -> pa.Schema:
 
 def _usable(file: Input, ledger: Ledger) -> Iterator[pa.RecordBatch]:
     """Without the rows that would be rejected as text. NaN is how pandas writes an empty integer."""
-    for batch in read_parquet(file, _schema(file), ledger, warn=False):
+    for batch in read_parquet(file, _schema(file), ledger, warn=False, even=True):
         faults = dict.fromkeys(pc.indices_nonzero(pc.is_nan(batch[0])).to_pylist(), "the label is NaN")
         for name, column in zip(batch.schema.names, batch.columns[:NUMBERS], strict=False):
             for row in pc.indices_nonzero(pc.greater(pc.abs(column), _LARGEST)).to_pylist():
