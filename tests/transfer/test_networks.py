@@ -1,8 +1,10 @@
 """Proxies and private CAs. Every host here is on loopback, and no name is looked up."""
 
+import os
 import shutil
 import ssl
 import subprocess
+import sys
 from dataclasses import replace
 
 import httpx
@@ -10,7 +12,7 @@ import pytest
 
 from shardwell.transfer import client
 from shardwell.transfer.proxies import proxy_for
-from tests.support.corpus import failure, stored_rows, sync
+from tests.support.corpus import DATASET, failure, stored_rows, sync
 from tests.support.host import serving, status
 from tests.support.s3 import free_ports
 
@@ -71,7 +73,8 @@ def test_a_proxy_that_wants_a_login_says_so(host, monkeypatch):
     assert "The proxy wants a login" in failure(host.url)
 
 
-def test_a_private_ca_is_named_as_the_cause_and_then_trusted(corpus, tmp_path, monkeypatch):
+@pytest.fixture
+def tls(tmp_path):
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     key, certificate = tmp_path / "key.pem", tmp_path / "ca.pem"
@@ -80,10 +83,35 @@ def test_a_private_ca_is_named_as_the_cause_and_then_trusted(corpus, tmp_path, m
     subprocess.run(["openssl", *arguments], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
+    return tls
+
+
+def test_a_private_ca_is_named_as_the_cause_and_then_trusted(corpus, tls, tmp_path, monkeypatch):
     with serving(corpus.root, tls=tls) as host:
         message = failure(host.url)
         assert "SSL_CERT_FILE" in message and "self-signed" in message and "later" not in message
-        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         client._clients.clear()
         sync(host.url)
     assert stored_rows() == corpus.rows()
+
+
+ASK_THE_HUB = """
+import sys, time
+from shardwell.cli.main import run
+time.sleep = lambda seconds: None  # huggingface_hub tries again for half a minute.
+for target in sys.argv[1:]:
+    run(["sync", target, "--inline"])
+"""
+
+
+def test_a_private_ca_is_named_for_all_that_is_asked_of_the_hub(corpus, tls, tmp_path):
+    sync(corpus.root)
+    steps = {"tokens": 'use = "tokenize", tokenizer = "a/b"', "en": 'use = "language", model = "hf:a/b/c"'}
+    for name, step in steps.items():
+        (tmp_path / f"{name}.toml").write_text(f'name = "{name}"\nfrom = "{DATASET}"\nstep = [{{ {step} }}]')
+    with serving(corpus.root, tls=tls) as host:
+        env = os.environ | {"HF_ENDPOINT": host.url, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "0"}
+        command = [sys.executable, "-c", ASK_THE_HUB, "hf:a/b", "tokens.toml", "en.toml"]
+        said = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert said.count("set SSL_CERT_FILE") == 3, said

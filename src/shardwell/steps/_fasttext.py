@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from shardwell.errors import UsageError
+from shardwell.model.certificates import untrusted
 from shardwell.model.secrets import redact
 from shardwell.model.step import Given, Ready
 from shardwell.model.text import one_line, suggestion
@@ -51,7 +52,8 @@ def _download(model: str) -> Path:
     except errors.RemoteEntryNotFoundError:
         cause = "its repository has no such file"
     except Exception as error:  # Which HTTP library raises it depends on the release of huggingface_hub.
-        cause = redact(one_line(str(error.__cause__ or error), 200)).rstrip(".")
+        said = untrusted("the Hub", error) or one_line(str(error.__cause__ or error), 200)
+        cause = redact(said).rstrip(".")
     raise UsageError(f"{model} cannot be downloaded: {cause}.")
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from shardwell.errors import DataError, UsageError
+from shardwell.model.certificates import untrusted
 from shardwell.model.text import one_line
 
 if TYPE_CHECKING:
@@ -128,6 +129,8 @@ def _download(repo: str, revision: str | None) -> Path:
             "HF_TOKEN if it is private."
         ) from None
     except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+        if message := untrusted("The Hub", error):
+            raise UsageError(f"Cannot download the tokenizer {repo!r}. {message}") from None
         raise UsageError(
             f"The tokenizer {repo!r} is not beside the recipe, and the Hub did not give it: "
             f"{one_line(str(error.__cause__ or error), 200).rstrip('.')}. Check its name and the connection, "

@@ -14,6 +14,7 @@ from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[
 import httpx
 
 from shardwell.errors import HostDown, UsageError
+from shardwell.model.certificates import untrusted
 from shardwell.model.secrets import redact
 
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32)
@@ -32,11 +33,8 @@ class ProxyRouter(httpx.BaseTransport):
         try:
             return self._transport(proxy).handle_request(request)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            if untrusted := re.search(r"CERTIFICATE_VERIFY_FAILED\] (.*?)\.?(?: \(_ssl|$)", str(error)):
-                raise HostDown(
-                    f"{request.url.host} is not trusted: {untrusted[1]}. If a private CA signs for it, or "
-                    "for a proxy on the way, set SSL_CERT_FILE to a file that has the CA's certificate."
-                ) from None
+            if message := untrusted(request.url.host, error):
+                raise HostDown(message) from None
             if proxy is None:
                 raise
             raise httpx.ProxyError(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from shardwell.errors import DataError, HostDown, TransientError, UsageError
+from shardwell.model.certificates import untrusted
 from shardwell.model.dataset import Pin
 from shardwell.model.secrets import redact
 from shardwell.model.text import one_line
@@ -158,6 +159,8 @@ def _explained(repository: str, revision: str) -> Iterator[None]:
             f"{hub} does not answer as the Hub does ({one_line(repr(error), 200)}). Check HF_ENDPOINT."
         ) from None
     except Exception as error:  # Which HTTP library raises it depends on the release of huggingface_hub.
+        if message := untrusted(hub, error):
+            raise HostDown(message) from None
         # The error for an illegal header quotes the header.
         cause = "the token is malformed" if "Bearer" in str(error) else one_line(str(error), 200)
         raise HostDown(
