@@ -140,7 +140,9 @@ def _sync(parser: type, folder: Path, dataset: object, mirror: Path | None) -> t
     with tempfile.TemporaryDirectory(dir=folder) as store, patch.object(fast, "BlockParser", parser):
         start = time.process_time()
         ref = shardwell.sync(str(dataset), mirror=mirror, store=store, inline=True).ref
-        return time.process_time() - start, [Path(file).name for file in shardwell.open(ref, store).files()]
+        return time.process_time() - start, [
+            Path(file).name for file in shardwell.open(str(ref), store).files()
+        ]
 
 
 def main() -> None:
