@@ -99,7 +99,7 @@ def _note_other(text: Pointer, at: int, end: int, others: Pointer) -> None:
     """Keep the span of a key that is met for the first time, while there is room."""
     code, index = 0, at
     while index < end:
-        code = (code * 0x100000001B3 + text[index]) & 0x7FFFFFFFFFFFFFFF
+        code = (code * 0x1000193 + text[index]) & 0x3FFFFFFFFF  # A signed overflow would be undefined.
         index += 1
     place, tries, code = code % (OTHER_ROWS - _PROBES - 1) * OTHER_FIELDS, _PROBES, code + (code == 0)
     while tries and others[place + OTHER_HASH] != code:
