@@ -65,7 +65,7 @@ def redpajama(bench: Bench) -> Iterator[Row]:
     for original in originals:
         ratio = original / ours
         measured = f"{ours:.1f} s; the original {original:.1f} s"
-        yield Row(work, measured, f"{ratio:.2f}x as fast", "2.5x", ratio >= 2.5)
+        yield Row(work, measured, f"{ratio:.2f}x as fast", "6x", ratio >= 6)
     yield Row(
         f"{work}, against the floor", f"{ours:.1f} s; floor {floor:.1f} s", f"{ours / floor:.2f}x the time"
     )
@@ -77,7 +77,7 @@ def dolma(bench: Bench) -> Iterator[Row]:
     sync, peer = _Ours(bench, "dolma/v1_7", mirror, rows), _Peer(bench, "datatrove", mirror, rows)
     ours, theirs, floor = bench.medians(sync, peer, lambda: floor_seconds(mirror))
     work, ratio, size = f"Dolma, {shards} shards of {documents:,}", theirs / ours, sync.output_bytes
-    yield Row(work, f"{ours:.1f} s; datatrove {theirs:.1f} s", f"{ratio:.2f}x as fast", "1.4x", ratio >= 1.4)
+    yield Row(work, f"{ours:.1f} s; datatrove {theirs:.1f} s", f"{ratio:.2f}x as fast", "2.8x", ratio >= 2.8)
     yield Row(
         f"{work}, output",
         f"{size / MB:,.0f} MB; datatrove {peer.output_bytes / MB:,.0f} MB",
