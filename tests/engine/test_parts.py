@@ -73,6 +73,8 @@ def as_whole(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(cuts, "PART_BYTES", 10**9)
             whole = sync(target, store=tmp_path / "whole", **options)
+        for clusters in (it for one in (result, whole) for it in one.metadata.get("duplicate_clusters", ())):
+            del clusters["keys"]  # A digest of files, of which each part has its own.
         facts = [(one.rows, one.dropped, one.warnings, one.metadata) for one in (result, whole)]
         assert facts[0] == facts[1]
         assert held(result.ref) == held(whole.ref, tmp_path / "whole")
