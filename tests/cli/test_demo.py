@@ -5,13 +5,16 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_demo_publishes_to_a_store_of_its_own_and_its_advice_works(tmp_path, store):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     demo = subprocess.run(["shardwell", "demo"], env=env, cwd=tmp_path, capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
     shown, _, advice = demo.stdout.partition("Try next:\n")
-    assert "redpajama/sample@1" in shown and "2,000 read, 2,000 kept" in shown
+    assert "redpajama/sample@1" in shown and "2,000 read: 2,000 kept" in shown
     assert "Published demo-clean/default@1" in shown and "dedup-near" in shown
     assert re.search(r"row \d+ of \S+\.json\.gz \(redpajama/sample@1\)\n +\S", shown)
     command = re.search(r"^4\. (.*)", shown, re.M)[1]

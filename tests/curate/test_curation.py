@@ -71,8 +71,8 @@ def test_dedup_fails_where_duplicates_are_unknown():
         ({}, {"columns": ("id", "scores")}, "--columns: There is no column scores. Did you mean score"),
         ({"filters": {}}, {"filters": ("long",)}, "Use --where"),
         ({"dedup": None}, {"dedup": True}, "marks no duplicates"),
-        ({"steps": object()}, {"where": "id > 1"}, "depend on all of its shards"),
-        ({"steps": object()}, {"columns": ("id",)}, "depend on all of its shards"),
+        ({"stages": object()}, {"where": "id > 1"}, "depend on all of its shards"),
+        ({"stages": object()}, {"columns": ("id",)}, "depend on all of its shards"),
     ],
 )
 def test_a_recipe_that_cannot_apply_is_refused(changes, parts, message):

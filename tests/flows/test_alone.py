@@ -35,6 +35,7 @@ def said(text):
     return [line for line in text.splitlines() if not line.startswith("redpajama/sample  ")]
 
 
+@pytest.mark.slow
 def test_behind_a_proxy_a_terminal_shows_a_bar_a_summary_and_no_librarys_log(alone, host, tags, tmp_path):
     host.script(f"*{tags[0]}.json.gz", status(404))
     (too_long_for_a_socket := tmp_path / ("t" * 110)).mkdir()

@@ -58,6 +58,7 @@ def test_two_flows_share_one_limit(dask, host):
     assert gets_a_connection(dask, name, 1)
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_with_the_only_slot_costs_neither_the_slot_nor_a_row(
     dask, host, store, has_clean_rows
 ):

@@ -13,7 +13,6 @@ from shardwell.model.result import SyncResult
 MODULES = ("shardwell", "shardwell.arrays", "shardwell.datasets", "shardwell.flows", "shardwell.steps")
 _PRIVATE_MEMBERS = {
     "Dataset": {
-        "steps",
         "filters",
         "dedup",
         "file_format",
