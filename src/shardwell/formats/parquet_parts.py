@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -76,7 +77,7 @@ def _starts(footer: pq.FileMetaData) -> list[int]:
 
 
 def _decoded(
-    path: str, footer: pq.FileMetaData, names: Sequence[str], groups: range, **options: str
+    path: str, footer: pq.FileMetaData, names: Sequence[str], groups: range, **options: Any
 ) -> Iterator[pa.RecordBatch]:
     with pa.OSFile(path) as source:
         yield from sized_batches(source, footer, names, groups, **options)

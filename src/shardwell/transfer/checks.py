@@ -23,7 +23,7 @@ _HTML = re.compile(
 _TITLE = re.compile(rb"<(?:title|message)[^>]*>([^<]{1,120})", re.IGNORECASE)
 
 
-def hash_file(path: Path, site: Site, *, digest: Any = None, report: bool = False) -> hashlib._Hash:
+def hash_file(path: Path, site: Site, *, digest: Any = None, report: bool = False) -> Any:
     digest = digest or hashlib.sha256()
     with path.open("rb", buffering=0) as file:
         buffer = memoryview(bytearray(min(_CHUNK, os.fstat(file.fileno()).st_size + 4096)))
