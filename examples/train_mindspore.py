@@ -8,14 +8,22 @@ It sees the same batches as train_torch.py, and prints the same checksums.
 from __future__ import annotations
 
 import argparse
+import io
 import zlib
+from contextlib import redirect_stderr, suppress
 
 import mindspore as ms
 from mindspore import nn, ops
 from mindspore.dataset import GeneratorDataset
-from train_criteo import start_mindspore
 
 import shardwell
+
+
+def start_mindspore() -> None:
+    ms.set_seed(0)
+    # MindSpore 2.10 is built against NumPy 1. Under NumPy 2, the first operation of a process fails.
+    with suppress(SystemError), redirect_stderr(io.StringIO()):
+        ms.Tensor([0.0]).reshape(1, 1)
 
 
 def train(path: str, batch_size: int, start: int, stop: int) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from shardwell.datasets.redpajama.generated import write_mirror
 from tests.support.criteo import write_criteo_mirror
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -37,17 +38,19 @@ def folder(tmp_path_factory):
     return folder
 
 
-def _install_and_run_demo(folder, requirement):
+def _install(folder, requirement):
     options = ["--constraints", ROOT / "requirements.lock", "--reinstall-package", "shardwell"]
     _run(UV, "pip", "install", "--python", folder / "venv", *options, requirement, cwd=folder)
-    command = folder / "venv/bin/shardwell"
+    return folder / "venv/bin/shardwell"
+
+
+def _run_the_demo(folder, command):
     demo = json.loads(_run(command, "demo", "--json", env=os.environ, cwd=folder))
     assert demo["ref"] == "redpajama/sample@1"
     assert sum(map(int, demo["info"]["splits"][0]["shardLengths"])) == 2_000
     _run(command, "report", demo["ref"], "--store", demo["store"], "-o", "report.html", cwd=folder)
     assert "rps_doc_word_count" in (folder / "report.html").read_text()
     _run_a_recipe(folder, command, demo["store"])
-    return command
 
 
 def _run_a_recipe(folder, command, store):
@@ -74,7 +77,8 @@ def test_the_wheel_runs_the_demo(folder):
         names
     )
 
-    command = _install_and_run_demo(folder, wheel)
+    command = _install(folder, wheel)
+    _run_the_demo(folder, command)
 
     # MindRecord needs no extra.
     plan = _run(command, "plan", "criteo", "--mirror", write_criteo_mirror(folder / "criteo", 10), cwd=folder)
@@ -82,8 +86,14 @@ def test_the_wheel_runs_the_demo(folder):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
-def test_an_install_from_a_git_url_runs_the_demo(folder):
-    _install_and_run_demo(folder, f"shardwell @ git+{ROOT.as_uri()}")
+def test_an_install_from_a_git_url_runs_a_recipe(folder):
+    command = _install(folder, f"shardwell @ git+{ROOT.as_uri()}")
+    write_mirror(folder / "small", shards=1, documents=10)
+    steps = '{ use = "where", expr = "length(raw_content) > 0" }, { use = "holdout", fraction = 0.5 }'
+    (folder / "git.toml").write_text(f'name = "git"\nfrom = "redpajama/sample"\nstep = [{steps}]\n')
+    flags = ["--mirror", "small", "--store", "git-store", "--json"]
+    result = json.loads(_run(command, "sync", "git.toml", *flags, env=os.environ, cwd=folder))
+    assert (result["ref"], result["rows"]["kept"]) == ("git/default@1", 10)
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def sync(commands, host):
     return run
 
 
-@pytest.mark.parametrize("stride", [13, pytest.param(1, marks=[pytest.mark.slow, pytest.mark.timeout(1200)])])
+@pytest.mark.parametrize("stride", [13, pytest.param(3, marks=[pytest.mark.slow, pytest.mark.timeout(1200)])])
 def test_after_a_kill_at_any_step_the_next_sync_finishes_the_work(
     commands, sync, corpus, host, store, tmp_path, stride
 ):

@@ -122,7 +122,7 @@ def test_where_and_columns_give_a_config_of_their_own(recipe, source):
     assert refresh()[0]["clean/few"]["status"] == "unchanged"
 
 
-def test_a_revision_stays_whole_without_its_source(recipe, source, place):
+def test_a_revision_stays_whole_without_its_source(place, recipe, source):
     sync(recipe("clean", NOT_FIRST, step("dedup-exact")))
     assert (command("remove", DOLMA).code, command("gc").code) == (0, 0)
     assert (command("verify", "clean").code, column("clean")) == (0, ids_of("a")[1:])
