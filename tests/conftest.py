@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 from collections import Counter
 from pathlib import Path
 
@@ -44,6 +45,24 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared is absent, so nothing is compared with real files or the original scripts")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _only_loopback():
+    """A client in this process that is aimed at another host gets no address, and fails the run."""
+    look_up, asked = socket.getaddrinfo, set()
+
+    def guarded(host, *rest, **named):
+        name = os.fsdecode(host or "localhost")
+        if name not in ("localhost", "::1", "::", "0.0.0.0", socket.gethostname()) and name[:4] != "127.":
+            asked.add((name, os.environ.get("PYTEST_CURRENT_TEST")))
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return look_up(host, *rest, **named)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", guarded)
+        yield
+    assert not asked
 
 
 @pytest.fixture(autouse=True)

@@ -27,7 +27,7 @@ def host(tmp_path_factory):
     root = tmp_path_factory.mktemp("mirror")
     write_mirror(root, shards=8, documents=20)
     write_criteo_mirror(root, 21_000)
-    with serving(root, delay=0.2) as served:
+    with serving(root) as served:
         yield served
 
 
@@ -59,12 +59,18 @@ def command(topology, *arguments):
 
 
 def test_redpajama_is_built_by_both_workers_and_refreshed_by_the_shard(topology, host, tmp_path):
-    run = complete(topology, "redpajama-sync/default")
+    def downloaders():
+        return {one.parent.name for one in topology.folder.glob("*/scratch") if list(one.glob("*/downloads"))}
 
-    scratches = {
-        one.parent.name for one in topology.folder.glob("*/scratch") if list(one.glob("*/downloads"))
-    }
-    assert scratches == {"dask-worker-0", "dask-worker-1"}
+    def once_two_download(host, request):
+        host.wait_for(lambda: len(downloaders()) > 1)
+        return host.honest(request)
+
+    host.always("*.gz", once_two_download, method="GET")
+    run = complete(topology, "redpajama-sync/default")
+    host.heal()
+
+    assert downloaders() == {"dask-worker-0", "dask-worker-1"}
     assert "dataset-info-redpajama-sample" in topology.api.artifacts(run)
     topology.wait_for(lambda: topology.api.events(run) and len(topology.api.tasks(run)) >= 8 + 3)
     kept = json.dumps([run, topology.api.logs(run), topology.api.artifacts(run), topology.api.events(run)])

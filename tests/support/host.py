@@ -59,11 +59,9 @@ class Reply:
 class Host:
     """A fault is a function `(host, request) -> Reply`. Those at the end of this file cover the usual."""
 
-    def __init__(self, root, port, delay, bytes_per_second):
+    def __init__(self, root, port, bytes_per_second):
         self.root = Path(root)
         self.url = f"http://127.0.0.1:{port}"
-        self.delay = delay
-        """Seconds before each answer."""
         self.bytes_per_second = bytes_per_second
         """Of each connection."""
         self.requests = []
@@ -142,7 +140,6 @@ class Host:
             self.most_at_once = max(self.most_at_once, self._open)
             fault = self._fault_for(request)
             self.faults += fault is not None
-        time.sleep(self.delay)
         return fault(self, request) if fault else self.honest(request)
 
     def _answered(self):
@@ -170,9 +167,9 @@ class Host:
 
 
 @contextmanager
-def serving(root, *, delay=0.0, bytes_per_second=None, port=0, tls=None):
+def serving(root, *, bytes_per_second=None, port=0, tls=None):
     with _Server(("127.0.0.1", port), _Handler) as server:
-        server.host = Host(root, server.server_port, delay, bytes_per_second)
+        server.host = Host(root, server.server_port, bytes_per_second)
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
             server.host.url = server.host.url.replace("http", "https")

@@ -1,7 +1,9 @@
 """Hosts that throttle, refuse, redirect or are not there."""
 
 import socket
+import threading
 import time
+from contextlib import contextmanager
 from email.utils import formatdate
 
 import pytest
@@ -178,11 +180,34 @@ def test_a_malformed_mirror_gets_a_message(mirror):
         sync(mirror)
 
 
-def test_a_shard_keeps_to_the_limit_on_connections(tmp_path):
-    write_mirror(tmp_path / "mirror", shards=2, documents=3)
-    with serving(tmp_path / "mirror", delay=0.1) as host:
+def test_a_shard_keeps_to_the_limit_on_connections(tmp_path, monkeypatch):
+    write_mirror(tmp_path / "mirror", shards=1, documents=3)
+    connection, crowded = LocalSite.connection, threading.Event()
+    asking, holding, held = [], [], []
+
+    @contextmanager
+    def counted(site, *host_and_limit):
+        asking.append(None)
+        with connection(site, *host_and_limit):
+            holding.append(None)
+            held.append(len(holding))
+            try:
+                yield
+            finally:
+                holding.pop()
+                asking.pop()
+
+    def once_all_three_files_ask(host, request):
+        host.wait_for(lambda: crowded.is_set() or (len(asking) == 3 and len(holding) >= 2))
+        crowded.set()
+        return host.honest(request)
+
+    monkeypatch.setattr(LocalSite, "connection", counted)
+    with serving(tmp_path / "mirror") as host:
+        for pattern in ("*.gz", "*.parquet"):
+            host.always(pattern, once_all_three_files_ask, method="GET")
         shardwell.sync("redpajama/sample", mirror=host.url, max_connections=2, inline=True)
-    assert host.most_at_once == 2
+    assert max(held) == 2
 
 
 def test_a_mix_of_faults_gives_the_rows_of_a_clean_run(tmp_path, monkeypatch):

@@ -31,13 +31,20 @@ MAGIC = b"PAR1"
 
 
 def read_parquet(
-    file: Input, schema: pa.Schema, ledger: Ledger, *, warn: bool = True, even: bool = False
+    file: Input, schema: pa.Schema, ledger: Ledger, *, warn: bool = True
 ) -> Iterator[pa.RecordBatch]:
     """Each column from the file's column of its name. A field that is not nullable is required.
 
     Columns that the schema lacks are named in the sync's warnings, unless `warn` is false. A rejected
-    row's line is its number in the file, from 1. For `even`, see `sized_batches`.
+    row's line is its number in the file, from 1.
     """
+    return read_rows(file, schema, ledger, warn=warn, even=False)
+
+
+def read_rows(
+    file: Input, schema: pa.Schema, ledger: Ledger, *, warn: bool, even: bool
+) -> Iterator[pa.RecordBatch]:
+    """As `read_parquet`, which is public. For `even`, see `sized_batches`."""
     findings = Findings()
     with _unpacked(file) as path, pa.OSFile(path) as source:
         with _reading(file.name):

@@ -14,7 +14,7 @@ from shardwell.datasets.criteo.chunks import Chunk, pooled, write_chunk
 from shardwell.datasets.criteo.fields import CATEGORIES, NUMBERS
 from shardwell.datasets.criteo.layout import named_columns
 from shardwell.errors import DataError
-from shardwell.formats.parquet_reader import open_parquet, read_parquet
+from shardwell.formats.parquet_reader import open_parquet, read_rows
 from shardwell.model.dataset import Input
 from shardwell.model.ledger import Ledger
 from shardwell.model.receipt import OutputFile
@@ -52,7 +52,7 @@ def _schema(file: Input) -> pa.Schema:
 
 def _usable(file: Input, ledger: Ledger) -> Iterator[pa.RecordBatch]:
     """Without the rows that would be rejected as text. NaN is how pandas writes an empty integer."""
-    for batch in read_parquet(file, _schema(file), ledger, warn=False, even=True):
+    for batch in read_rows(file, _schema(file), ledger, warn=False, even=True):
         faults = dict.fromkeys(pc.indices_nonzero(pc.is_nan(batch[0])).to_pylist(), "the label is NaN")
         for name, column in zip(batch.schema.names, batch.columns[:NUMBERS], strict=False):
             for row in pc.indices_nonzero(pc.greater(pc.abs(column), _LARGEST)).to_pylist():
