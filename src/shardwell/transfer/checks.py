@@ -77,4 +77,6 @@ def check_pin(pin: Pin | None, path: Path, sha256: str, url: str, site: Site) ->
 
 
 def _hashed(algorithm: str, prefix: bytes, path: Path, site: Site) -> str:
-    return hash_file(path, site, digest=hashlib.new(algorithm, prefix, usedforsecurity=False)).hexdigest()
+    digest = hashlib.new(algorithm, prefix, usedforsecurity=False)
+    hash_file(path, site, digest=digest)
+    return digest.hexdigest()
