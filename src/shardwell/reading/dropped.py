@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from shardwell.errors import StoreError
 from shardwell.model.batch import KEPT
@@ -89,4 +88,4 @@ def _read(shelf: Shelf, path: str, sha256: str) -> pa.Table:
         raise StoreError(
             f"{shelf.files.url(path)} is missing or damaged. `shardwell refresh {shelf}` builds it again."
         )
-    return pq.ParquetFile(pa.BufferReader(data)).read()
+    return manifest.decode(data)

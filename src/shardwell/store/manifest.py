@@ -89,11 +89,16 @@ def load(shelf: Shelf, commit: Commit | None, columns: Sequence[str] | None = No
     for name in COPIES:
         data = shelf.files.read_if_there(f"{commit.directory}/{name}")
         if data and hashlib.sha256(data).hexdigest() == commit.documents[FILE]:
-            return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+            return decode(data, columns)
     raise Damaged(
         f"The manifest of {shelf}@{commit.number} is missing or damaged. "
         f"`shardwell refresh {shelf}` publishes a sound revision."
     )
+
+
+def decode(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
+    # In this thread alone. One of Arrow's that lets go of Python's bytes as Python exits aborts the process.
+    return pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(columns, use_threads=False)
 
 
 def encode(table: pa.Table) -> bytes:

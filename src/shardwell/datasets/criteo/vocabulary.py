@@ -87,8 +87,8 @@ def write_ids(
 
 def read_values(source: Path | pa.NativeFile) -> list[pa.StringArray]:
     """From a published vocabulary: each column's values, in the order of their ids."""
-    with pq.ParquetFile(source, read_dictionary=["column"]) as file:
-        table = file.read(["column", "value"]).slice(FIELDS)
+    with pq.ParquetFile(source, read_dictionary=["column"], pre_buffer=False) as file:
+        table = file.read(["column", "value"], use_threads=False).slice(FIELDS)
     return [
         table["value"].filter(pc.equal(table["column"], name)).combine_chunks() for name in CATEGORY_NAMES
     ]
