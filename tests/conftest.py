@@ -18,6 +18,8 @@ for name in set(os.environ) - {"SHARDWELL_PEERS_PYTHON"}:
         del os.environ[name]
 # Nor the token of `hf auth login`.
 os.environ["HF_TOKEN_PATH"] = os.devnull
+# To word its User-Agent, huggingface_hub would ask the Hub that it knew when it was imported.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 # Tests that a script runs in the background ignore Ctrl-C, and would hand that down to their programs.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
