@@ -3,7 +3,8 @@
     python -m benchmarks.terabyte FOLDER [--rows N] [--form text|parquet] [-- OPTIONS OF SYNC]
 
 Each field's values follow Zipf's law, over as many values as the real field has. The larger input has ten
-times the rows of the smaller, and needs 25 GB in FOLDER, which is freed at the end.
+times the rows of the smaller, and needs 50 GB in FOLDER, which is freed at the end. With fewer rows, the
+smaller has too few tasks for every thread, and so too low a peak.
 
 A worker's memory is the peak of its resident size (Linux only), which counts the pages of mapped files. The
 exit status is 1 when that grows by more than a quarter. The projection takes the workers' CPU time for each
@@ -120,7 +121,7 @@ def measure(folder: Path, day_rows: int, days: int, form: str, options: list[str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="where the input and the store go for the time of the run")
-    parser.add_argument("--rows", type=int, default=2_500_000, help="of a training day")
+    parser.add_argument("--rows", type=int, default=5_000_000, help="of a training day")
     parser.add_argument("--form", choices=["text", "parquet"], default="text")
     parser.add_argument("options", nargs="*", help="for shardwell sync, after --")
     args = parser.parse_intermixed_args()
