@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 from collections import Counter
@@ -56,7 +57,8 @@ def _only_loopback():
 
     def guarded(host, *rest, **named):
         name = os.fsdecode(host or "localhost")
-        if name not in ("localhost", "::1", "::", "0.0.0.0", socket.gethostname()) and name[:4] != "127.":
+        own = ("localhost", "::1", "::", "0.0.0.0", socket.gethostname())
+        if name not in own and not re.fullmatch(r"127(\.\d+){3}", name):
             asked.add((name, os.environ.get("PYTEST_CURRENT_TEST")))
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         return look_up(host, *rest, **named)

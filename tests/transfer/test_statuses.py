@@ -208,6 +208,7 @@ def test_a_shard_keeps_to_the_limit_on_connections(tmp_path, monkeypatch):
             host.always(pattern, once_all_three_files_ask, method="GET")
         shardwell.sync("redpajama/sample", mirror=host.url, max_connections=2, inline=True)
     assert max(held) == 2
+    assert host.most_at_once <= 2
 
 
 def test_a_mix_of_faults_gives_the_rows_of_a_clean_run(tmp_path, monkeypatch):
