@@ -172,6 +172,8 @@ class Files:
                     if durable:
                         # Terabytes of output would push out of the page cache what is still to be read.
                         disk.flush(temporary, forget=True)
+                    else:
+                        disk.start_writing(temporary)
                     disk.rename(temporary, self.url(path))
             else:
                 self.fs.put_file(str(source), self.url(path))

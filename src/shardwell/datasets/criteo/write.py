@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -59,14 +61,18 @@ class Files:
 
 
 def write_mindrecord(encoding: Encoding, files: Files, workspace: Workspace) -> Outcome:
-    encoder, split, outputs = encoding.encoder(workspace), files.split, []
+    encoder, kept = encoding.encoder(workspace), list[Future[OutputFile]]()
     records = _records(encoding, encoder, files, workspace)
-    for number, count in zip(files.numbers, files.records, strict=True):
-        data, index = write_file(workspace.scratch, files.file_set, number, itertools.islice(records, count))
-        rows = count * files.line_per_sample
-        outputs.append(workspace.keep(data, "data", split=split, rows=rows, group=files.group))
-        outputs.append(workspace.keep(index, "asset", split=split, group=files.group))
-    return _outcome([*outputs, *encoder.keep_notes()])
+    keep = partial(workspace.keep, split=files.split, group=files.group)
+    # A file is hashed and flushed while the next one is encoded, or the core would wait for the disk.
+    with ThreadPoolExecutor(1) as keeper:
+        for number, count in zip(files.numbers, files.records, strict=True):
+            data, index = write_file(workspace.scratch, files.file_set, number, islice(records, count))
+            if kept:
+                kept[-1].result()
+            kept.append(keeper.submit(keep, data, "data", rows=count * files.line_per_sample))
+            kept.append(keeper.submit(keep, index, "asset"))
+    return _outcome([*(file.result() for file in kept), *encoder.keep_notes()])
 
 
 def _records(encoding: Encoding, encoder: Encoder, files: Files, workspace: Workspace) -> Iterator[Record]:
