@@ -54,6 +54,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "overlap": overlap.overlap,
     "scale-redpajama": scale.redpajama,
     "scale-dolma": scale.dolma,
+    "scale-criteo": scale.criteo,
     "task-cost": limits.task_cost,
     "publishing": limits.publishing,
     "filters": filters.speed,

@@ -1,19 +1,23 @@
-"""The least that any loader must do: inflate, sha256 and zstd level 1 over the same bytes, on all cores."""
+"""The least that any loader must do: the bare library calls over the same bytes, on all cores."""
 
 from __future__ import annotations
 
 import hashlib
+import os
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import zstandard
 from isal import isal_zlib
 
+from shardwell.model.digests import sha256_of
+
 _PIECE = 1 << 20
 
 
 def floor_seconds(mirror: Path) -> float:
+    """Inflate, sha256 and zstd level 1."""
     files = sorted(mirror.rglob("*.json.gz"), key=lambda file: -file.stat().st_size)
     start = time.monotonic()
     with ProcessPoolExecutor() as pool:
@@ -28,3 +32,26 @@ def _pass_over(file: Path) -> None:
         while piece := source.read(_PIECE):
             digest.update(piece)
             compressor.compress(inflater.decompress(piece))
+
+
+def table_floor_seconds(table: Path, output: Path, output_bytes: int) -> float:
+    """Hash a table, and write, hash and flush as many bytes as its output has.
+
+    Nothing is parsed: with `pyarrow.csv` this takes about as long as a whole sync, so it would be no floor.
+    """
+    os.sync()
+    start = time.monotonic()
+    with ThreadPoolExecutor() as pool:
+        hashing = pool.submit(sha256_of, table)
+        _write(output, output_bytes)
+        hashing.result()
+    return time.monotonic() - start
+
+
+def _write(path: Path, size: int) -> None:
+    digest, piece = hashlib.sha256(), os.urandom(_PIECE)
+    with path.open("wb") as file:
+        for _ in range(size // _PIECE):
+            digest.update(piece)
+            file.write(piece)
+        os.fsync(file.fileno())

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks import inputs
 from benchmarks.bench import MB, ROOT, Bench, Row, expect, run, size_of
-from benchmarks.floor import floor_seconds
+from benchmarks.floor import floor_seconds, table_floor_seconds
 
 _PEERS = ROOT / ".tools/peers/bin/python"
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -35,7 +35,7 @@ class _Ours(_Rival):
         with self.bench.fresh() as store:
             ran = self.bench.sync(self.job, self.mirror, store)
             expect(f"The row count of {self.job}", ran.json["rows"]["read"], self.rows)
-            self.output_bytes = size_of(store, "*.parquet")
+            self.output_bytes = size_of(store, "*.mindrecord*" if self.job == "criteo" else "*.parquet")
         return ran.seconds
 
 
@@ -103,12 +103,19 @@ def criteo(bench: Bench) -> Iterator[Row]:
         cpu.append(_cpu_seconds() - before)
         return seconds
 
+    def floor() -> float:
+        with bench.fresh() as output:
+            return table_floor_seconds(sync.mirror / "train.txt", output, sync.output_bytes)
+
     # A first sync compiles the kernels, once for each installation.
     _Ours(bench, "criteo", peer.mirror, fewer)()
-    ours, theirs = bench.medians(partial(with_cpu, sync), partial(with_cpu, peer))
+    ours, least, theirs = bench.medians(partial(with_cpu, sync), floor, partial(with_cpu, peer))
     ratio = (rows / ours) / (fewer / theirs)
     measured = f"{ours:.1f} s; the original {theirs:.1f} s for {fewer:,}"
     yield Row(work, measured, f"{ratio:.1f}x the rows a second", "30x", ratio >= 30)
+    yield Row(
+        f"{work}, against the floor", f"{ours:.1f} s; floor {least:.1f} s", f"{ours / least:.2f}x the time"
+    )
     ours, theirs = statistics.median(cpu[::2]), statistics.median(cpu[1::2])
     measured = f"{ours:.1f} s; the original {theirs:.1f} s for {fewer:,}"
     yield Row(
