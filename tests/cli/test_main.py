@@ -7,6 +7,7 @@ import pytest
 
 from shardwell.cli.main import run
 from shardwell.datasets.redpajama.generated import write_mirror
+from tests.support.declarations import REVIEWS, sync, write
 from tests.support.dolma import write_dolma_mirror
 from tests.support.surface import commands
 
@@ -113,3 +114,12 @@ table = pa.table({"n": [1, 2]})
 print("pandas" in sys.modules, table.to_pandas()["n"].sum())
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["False", "3"]
+
+
+def test_a_reader_may_leave_while_heavy_rows_are_printed(tmp_path):
+    write(tmp_path / "data/a.jsonl.gz", [{"text": "x" * (9 << 20)}] * 2)
+    sync(write(tmp_path / "reviews.toml", REVIEWS))
+    command = [sys.executable, "-m", "shardwell", "head", "reviews", "--json"]
+    head = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    head.stdout.close()
+    assert (head.stderr.read(), head.wait()) == (b"", 0)

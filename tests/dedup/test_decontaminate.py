@@ -97,3 +97,12 @@ def test_what_could_find_nothing_or_would_not_fit_is_refused(pages, quiz, monkey
     monkeypatch.setattr(overlap, "MOST_GRAMS", 20)
     ran = command("sync", pages.write(a=["x"]).recipe(step(**keys)), "--inline")
     assert ran.code == 2 and message in ran.err
+
+
+@pytest.mark.parametrize("kind", ["json", "list<json>", "map<string, json>"])
+def test_json_counts_as_the_strings_that_it_holds(pages, tmp_path, kind):
+    inner = {"a key of four words": ['one two\nthree "four"', 5]}
+    cell = [inner] if kind.startswith("list") else {"k": inner}
+    Pages(tmp_path, "quiz", f'cell = "{kind}"').write(test_a=[{"cell": cell}]).sync()
+    sync(pages.write(a=["One two three four.", "a key of four words"]).recipe(step(ngram=4)))
+    assert column("text") == ["a key of four words"]

@@ -147,3 +147,22 @@ def test_the_report_shows_sizes_and_pairs_as_text(pages, tmp_path):
     assert "dropped 3 rows from 2 clusters" in words
     assert "Rows dropped 2 1 1 3 to 4 1 2" in words
     assert f"Dropped {at('b', 0)}" in words and f"Stayed {at('a', 0)}" in words
+
+
+def test_the_report_shows_no_row_of_another_dataset_that_the_recipe_would_exclude(tmp_path):
+    columns = 'text = "text"\nsite = "string"'
+    Pages(tmp_path, "kept", columns).write(a=[{"text": f"{page(0)} barred", "site": "bad.org"}]).sync()
+    pages = Pages(tmp_path, columns=columns).write(
+        a=[{"text": text, "site": "good.org"} for text in (page(0), "b")]
+    )
+    (pages.folder / "list.txt").write_text("bad.org")
+    exclude = {"use": "exclude", "file": "list.txt", "column": "site"}
+    assert sync(pages.recipe(exclude, {"use": "dedup-near", "against": ["kept"]})).rows.duplicate == 1
+    assert command("report", "unique", "-o", tmp_path / "page.html").code == 0
+    assert "barred" not in (tmp_path / "page.html").read_text()
+
+
+def test_a_card_has_no_empty_table_of_facts(pages, tmp_path):
+    sync(pages.write(a=["one", "one"]).recipe("dedup-exact"))
+    assert command("export", "unique", tmp_path / "out").code == 0
+    assert "## Facts" not in (tmp_path / "out/README.md").read_text()

@@ -56,7 +56,7 @@ def test_a_deployment_syncs_source_and_recipe_and_the_refresh_does_only_what_cha
     edges = api.edges(run)
     assert {("pages/default: plan", "pages/default: a.jsonl"), ("pages/default: publish", "plan")} < edges
     assert {after for _, after in edges} == set(names) - {"pages/default: plan"}
-    assert "a.jsonl: rows: 3 read, 2 kept, 1 filtered" in api.logs(run)
+    wait_for(lambda: "a.jsonl: rows: 3 read, 2 kept, 1 filtered" in api.logs(run))
     assert api.artifacts(run).keys() == {
         "progress",
         "dataset-info-pages-default",

@@ -1,6 +1,7 @@
 import gzip
 import random
 import tarfile
+import zipfile
 
 import pytest
 
@@ -63,3 +64,10 @@ def test_links_and_devices_are_refused(read, kind):
 def test_a_cut_or_damaged_archive_fails(read, data):
     with pytest.raises(CorruptFile):
         read(data)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_damage_is_named_however_a_member_was_packed(read, method):
+    data = zip_of({"a.txt": bytes(range(256)) * 100}, method)
+    with pytest.raises(CorruptFile, match="damaged archive"):
+        read(data[:50] + bytes(20) + data[70:])

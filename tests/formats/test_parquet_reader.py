@@ -62,6 +62,8 @@ def test_types(tmp_path, values, kind, expected):
         (1, None, "int64"),
         (1, 7, "bool"),
         (1.0, 1e300, "float32"),
+        ("-inf", "1e300", "float32"),
+        ("Infinity", "1e999", "float64"),
         ([1], [1, 300], "list<int8>"),
         (datetime(2024, 1, 2), datetime(2024, 1, 2, 3), "date"),
         ("[1]", "[1", "json"),

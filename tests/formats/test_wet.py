@@ -48,3 +48,9 @@ def test_a_record_cut_anywhere_fails(tmp_path):
 def test_what_is_not_wet_is_refused(tmp_path, data, message):
     with pytest.raises(DataError, match=message):
         read(tmp_path, data)
+
+
+def test_a_row_that_is_rejected_does_not_also_count_as_repaired(tmp_path):
+    data = warc_record(b"a\xffb").replace(b"2024-02-03", b"some day..") + warc_record(b"c\xff\xffd")
+    result = read_bytes(tmp_path, data, schema_of(text="text", date="timestamp"), reader=read_wet)
+    assert (len(result.rejects), result.repaired) == (1, 1)

@@ -237,3 +237,9 @@ def test_a_folder_without_info_says_where_to_look(tmp_path):
         DatasetInfo.from_directory(tmp_path)
     with pytest.raises(UsageError, match="name is empty"):
         declared().read_from_directory("")
+
+
+def test_a_file_url_may_have_escapes(folder, tmp_path):
+    written = DatasetInfo.from_directory(folder)
+    written.write_to_directory(tmp_path / "my data")
+    assert DatasetInfo.from_directory((tmp_path / "my data").as_uri()).full_name == written.full_name

@@ -71,3 +71,10 @@ def test_a_source_that_cannot_be_synced_publishes_nothing(recipe, upstream):
     ran = command("sync", recipe("clean"), "--inline", "--mirror", upstream.host.url)
     assert (ran.code, f"Its source {DOLMA} could not be synced" in ran.err) == (1, True)
     assert command("status", "--json").json == []
+
+
+def test_a_numbered_source_names_the_option_that_does_not_apply(recipe, source):
+    ran = command(
+        "sync", recipe("made", step("where", expr="id != ''"), source=f"{DOLMA}@1"), "--no-mirror", "--inline"
+    )
+    assert (ran.code, "--no-mirror does not apply" in ran.err) == (2, True)

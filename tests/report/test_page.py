@@ -8,9 +8,10 @@ import shardwell
 from shardwell.datasets.redpajama.generated import write_mirror
 from shardwell.reading.refs import find_commit
 from shardwell.report.page import report_html
-from tests.support.declarations import sync
+from tests.support.declarations import sync, with_files, write
 from tests.support.described import MARKUP, publish, publish_markup
 from tests.support.numpyro import write_numpyro_mirror
+from tests.support.packing import zip_of
 from tests.support.stores import command
 
 
@@ -131,3 +132,10 @@ def test_chromium_shows_markup_as_text(browser, tmp_path):
     page = visit(browser, "things", tmp_path, 375)
     assert page.locator("script, img").count() == 0
     assert MARKUP[0] in page.locator(".top").first.inner_text()
+
+
+def test_a_rejected_line_comes_with_its_member_of_an_archive(tmp_path):
+    write(tmp_path / "a.zip", zip_of({"first.jsonl": '{"text": "a"}', "second.jsonl": "{"}))
+    sync(write(tmp_path / "reviews.toml", with_files('train = "a.zip::*.jsonl"')), max_rejected_rows=1)
+    assert command("report", "reviews", "-o", tmp_path / "page.html").code == 0
+    assert "second.jsonl" in Page((tmp_path / "page.html").read_text()).text

@@ -35,3 +35,8 @@ def test_a_domain_takes_its_subdomains_and_nothing_that_only_looks_like_it(kept)
         "https://bad.org@good.com",
     ]
     assert kept([*barred, *others], "bad.org\nbücher.de\n".encode(), match="domain") == others
+
+
+def test_a_value_may_look_like_a_comment_or_a_quotation(kept):
+    values = ["#private", "#quoted", '"said"', "zero\u200b", "#public"]
+    assert kept(values, '#private\n"#quoted"\n"said"\nzero\u200b\n'.encode()) == ["#public"]

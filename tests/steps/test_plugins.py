@@ -48,3 +48,9 @@ def test_a_broken_plugin_is_named(install, recipe, source, entry, words):
     install(source, entry)
     ran = command("sync", recipe("made", step("shouting")), "--inline")
     assert (ran.code, words in ran.err) == (2, True)
+
+
+def test_no_budget_covers_a_step_that_cannot_open_a_file(install, recipe, source):
+    install(EXAMPLE.replace("text = batch[ready.text]", 'text = open("absent.bin")'))
+    ran = command("sync", recipe("made", step("shouting")), "--inline", "--max-failed-shards", "100%")
+    assert (ran.code, "(shouting) failed: FileNotFoundError" in ran.err) == (1, True)

@@ -66,3 +66,16 @@ def test_a_batched_function_cannot_invent_rows(using):
 def test_a_function_that_cannot_run_is_refused(using, body, keys, words):
     ran = command("sync", using(body, **keys), "--inline")
     assert (ran.code, words in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("list<int64>", [1.5]),
+        ("map<string, int64>", {"a": 1.5}),
+        ("map<int64, string>", [(1.5, "a")]),
+    ],
+)
+def test_no_fraction_is_cut_off_inside_a_value(using, kind, value):
+    ran = command("sync", using(f"return row | {{'v': {value}}}", columns={"v": kind}), "--inline")
+    assert (ran.code, "cannot hold" in ran.err) == (1, True)

@@ -17,9 +17,9 @@ def tar_of(files, mode="w", **attributes):
     return sink.getvalue()
 
 
-def zip_of(files):
+def zip_of(files, method=zipfile.ZIP_DEFLATED):
     sink = io.BytesIO()
-    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(sink, "w", method) as archive:
         for name, data in files.items():
             archive.writestr(name, data)
     return sink.getvalue()

@@ -152,5 +152,10 @@ def test_a_model_comes_from_the_hub(tmp_path, pytestconfig):
         }
         command = [sys.executable, "-c", FROM_THE_HUB, *expected]
         printed = subprocess.check_output(command, env=env, cwd=pytestconfig.rootpath, text=True)
+        malformed = env | {"HF_TOKEN": "hunter\x0b2"}
+        refused = subprocess.check_output(
+            [*command[:3], "taste/new.bin"], env=malformed, cwd=pytestconfig.rootpath, text=True
+        )
+    assert "the token is malformed" in refused and "hunter" not in refused
     for line, part in zip(printed.splitlines(), expected.values(), strict=True):
         assert part in line

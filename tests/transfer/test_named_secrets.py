@@ -6,6 +6,7 @@ import logging
 import pickle
 from urllib.parse import parse_qs
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -183,3 +184,19 @@ def test_a_mirrors_spelled_out_password_may_come_from_the_environment(corpus, ho
     assert sync(None).warnings == ()
     corpus.write(A, seed=1)
     assert (refresh()[1], stored_rows()) == (0, corpus.rows())
+
+
+def test_only_the_files_urls_lose_their_secrets(host, store, tmp_path):
+    declaration, homepage = declare(tmp_path, f'"{host.url}/{A}"'), "https://example.org/?keyword=news"
+    declaration.write_text(f'homepage = "{homepage}"\n{declaration.read_text()}')
+    assert shardwell.sync(declaration, inline=True).warnings == ()
+    assert refresh()[0]["own/default"]["ref"] == "own/default@1"
+    assert shardwell.open("own").info.homepage == homepage
+
+
+def test_init_sends_the_secret_for_a_footer_too(corpus, host, tmp_path, monkeypatch):
+    pq.write_table(pa.table({"text": ["a"]}), corpus.root / "a.parquet")
+    host.always("*", lambda host, r: host.honest(r) if token_of(r) == TOKEN else status(401)(host, r))
+    monkeypatch.setenv("T", TOKEN)
+    assert command("init", f"{host.url}/a.parquet?t=${{T}}", "-o", tmp_path / "own.toml").code == 0
+    assert {token_of(request) for request in host.requests} == {TOKEN}

@@ -7,6 +7,7 @@ import json
 import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby, islice
 from typing import Any, TextIO
 
@@ -99,10 +100,11 @@ def _as_json(rows: Iterable[Row], out: TextIO) -> Output:
             break
     else:
         return Output(held)
-    out.write("[\n" + json.dumps(held.pop(0)))
-    for row in (row for some in (held, rows) for row in some):
-        out.write(",\n" + json.dumps(row))
-    out.write("\n]\n")
+    with suppress(BrokenPipeError):
+        out.write("[\n" + json.dumps(held.pop(0)))
+        for row in (row for some in (held, rows) for row in some):
+            out.write(",\n" + json.dumps(row))
+        out.write("\n]\n")
     return Output(None, printed=True)
 
 

@@ -31,8 +31,7 @@ from shardwell.errors import DataError, UsageError
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute, is_http
 from shardwell.model.text import one_line
-from shardwell.transfer.sample import first_bytes, whole_file
-from shardwell.transfer.tail import last_bytes
+from shardwell.transfer.sample import first_bytes, last_bytes, whole_file
 from shardwell.transfer.upstream import glob_files
 
 SAMPLED_FILES = 6

@@ -71,10 +71,11 @@ def _failure(arguments: Sequence[str], message: str, code: int) -> Output:
 def _show(output: Output, as_json: bool) -> int:
     try:
         if as_json and not output.printed:
-            print(json.dumps(output.value, indent=2, allow_nan=False), flush=True)
+            print(json.dumps(output.value, indent=2, allow_nan=False))
         elif output.text:
             encoding = sys.stdout.encoding or "utf-8"
-            print(printable(output.text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            print(printable(output.text).encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
     except BrokenPipeError:
         # `shardwell files | head` has had enough. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from shardwell.model.columns import is_json
+from shardwell.model.columns import is_json, is_list
 from shardwell.model.text import one_line
 
 _ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
@@ -82,7 +82,11 @@ def _refuse_loss(value: Any, kind: pa.DataType) -> None:
             if kind.get_field_index(key) < 0:
                 raise ValueError(key)
             _refuse_loss(item, kind.field(key).type)
-    elif pa.types.is_list(kind) and value is not None:
+    elif pa.types.is_map(kind) and value is not None:
+        for key, item in value.items() if isinstance(value, dict) else value:
+            _refuse_loss(key, kind.key_type)
+            _refuse_loss(item, kind.item_type)
+    elif is_list(kind) and value is not None:
         if isinstance(value, str | bytes | dict):
             raise ValueError(value)
         for item in value:

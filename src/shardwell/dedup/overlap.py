@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +17,12 @@ from shardwell.dedup import kernels
 from shardwell.dedup.parts import decode, encode
 from shardwell.dedup.words import APOSTROPHES, grams_of
 from shardwell.errors import UsageError
+from shardwell.model.columns import entries_of, inner_fields, is_json
 from shardwell.model.step import ORIGIN
 
 MOST_GRAMS = 20_000_000
 """Each worker holds the index, at up to 16 bytes an n-gram."""
+_JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,8 @@ class GramIndex:
 
 
 def has_strings(kind: pa.DataType) -> bool:
-    inner = (kind.field(at).type for at in range(kind.num_fields))
-    return kind in (pa.string(), pa.large_string()) or any(map(has_strings, inner))
+    kinds = (kind, *(field.type for field in inner_fields(kind)))
+    return any(one in (pa.string(), pa.large_string()) for one in kinds)
 
 
 def build_index(benchmarks: Mapping[str, Iterable[pa.RecordBatch]], size: int) -> GramIndex:
@@ -74,8 +79,8 @@ def _grams_in(batch: pa.RecordBatch, size: int) -> Iterator[tuple[NDArray[np.uin
 
     A copy may have "well-known" as one word and "don't" as two, so those spellings are indexed as well.
     """
-    for column in batch.columns:
-        for strings, rows in _strings(column, np.arange(len(batch), dtype=np.uint32)):
+    for field, column in zip(batch.schema, batch.columns, strict=True):
+        for strings, rows in _strings(field, column, np.arange(len(batch), dtype=np.uint32)):
             for start in range(0, len(strings), 256):
                 written = strings.slice(start, 256)
                 joined = pc.replace_substring_regex(written, r"[\pP\pS]+", "")
@@ -95,17 +100,26 @@ def _grams_in(batch: pa.RecordBatch, size: int) -> Iterator[tuple[NDArray[np.uin
                 yield hashes[new], owners[new]
 
 
-def _strings(values: pa.Array, rows: NDArray[np.uint32]) -> Iterator[tuple[pa.Array, NDArray[np.uint32]]]:
+def _strings(
+    field: pa.Field, values: pa.Array, rows: NDArray[np.uint32]
+) -> Iterator[tuple[pa.Array, NDArray[np.uint32]]]:
+    values = entries_of(values) if pa.types.is_map(values.type) else values
     kind = values.type
     if not has_strings(kind):
         return
-    if pa.types.is_map(kind):
-        yield from _strings(values.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))), rows)
-    elif pa.types.is_struct(kind):
-        for field in values.flatten():
-            yield from _strings(field, rows)
+    if pa.types.is_struct(kind):
+        for inner, part in zip(kind, values.flatten(), strict=True):
+            yield from _strings(inner, part, rows)
     elif pa.types.is_nested(kind):
-        yield from _strings(values.flatten(), np.repeat(rows, values.value_lengths().fill_null(0)))
+        repeated = np.repeat(rows, values.value_lengths().fill_null(0))
+        yield from _strings(kind.value_field, values.flatten(), repeated)
+    elif is_json(field):
+        # As they are spelled, the escape of a line break would become a letter of the next word.
+        found = [
+            [json.loads(string) for string, colon in _JSON_STRING.findall(text or "") if not colon]
+            for text in values.to_pylist()
+        ]
+        yield pa.array(chain.from_iterable(found), pa.string()), np.repeat(rows, list(map(len, found)))
     else:
         yield values, rows
 

@@ -20,8 +20,7 @@ from shardwell.model.options import SyncOptions
 from shardwell.model.result import SyncResult
 from shardwell.store import manifest
 from shardwell.store.shelf import Shelf
-from shardwell.transfer.sample import first_bytes, whole_file
-from shardwell.transfer.tail import last_bytes
+from shardwell.transfer.sample import first_bytes, last_bytes, whole_file
 
 
 def for_sync(asked: Definition, store: str, options: SyncOptions, config: str | None) -> Definition:

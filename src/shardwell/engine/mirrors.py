@@ -6,8 +6,9 @@ import os
 import re
 from contextlib import suppress
 
+from shardwell.datasets.declared import recordable_declaration
 from shardwell.engine.job import Job
-from shardwell.errors import DataError, HostDown, ShardwellError, TransientError, UsageError
+from shardwell.errors import DataError, HostDown, ShardwellError, TransientError
 from shardwell.model.commit import Definition, Tracking
 from shardwell.model.secrets import recordable, redact
 from shardwell.model.settings import absolute
@@ -20,8 +21,6 @@ _VARIABLE = "SHARDWELL_MIRROR"
 def mirror_for(job: Job) -> str | None:
     """The option, or else the environment's, or else that of the last sync."""
     if job.options.no_mirror:
-        if job.options.mirror:
-            raise UsageError("--mirror and --no-mirror contradict each other. Give one.")
         return None
     given = (
         job.options.mirror
@@ -66,7 +65,8 @@ def secret_warnings(job: Job) -> tuple[str, ...]:
     """Said now, since the refresh that it breaks runs when nobody is looking."""
     text = job.options.mirror or _declaration(job.definition) or ""
     is_offered = text == absolute(os.environ.get(_VARIABLE) or "/")
-    if job.is_refresh or job.options.no_refresh or is_offered or recordable(text) == text:
+    recorded = recordable if job.options.mirror else recordable_declaration
+    if job.is_refresh or job.options.no_refresh or is_offered or recorded(text) == text:
         return ()
     return (
         f"{'--mirror' if job.options.mirror else 'The declaration'} holds a password or token, which is not "

@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
+from shardwell.datasets.declared import recordable_declaration
 from shardwell.engine.gate import Draft, check_drift
 from shardwell.engine.job import Job
 from shardwell.engine.mirrors import format_for, has_own_mirror
@@ -116,7 +117,9 @@ def _copied_pins(plan: Plan) -> str | None:
 def _without_secrets(definition: Definition) -> Definition:
     if (recipe := definition.recipe) and recipe.upstream:
         return replace(definition, recipe=replace(recipe, upstream=_without_secrets(recipe.upstream)))
-    return replace(definition, declaration=definition.declaration and recordable(definition.declaration))
+    return replace(
+        definition, declaration=definition.declaration and recordable_declaration(definition.declaration)
+    )
 
 
 def _lineage(job: Job, draft: Draft) -> Lineage | None:

@@ -14,13 +14,14 @@ from shardwell.engine.lineage import circle
 from shardwell.engine.targets import is_file
 from shardwell.errors import UsageError
 from shardwell.model.commit import RecordedRecipe, Tracking
-from shardwell.model.options import DEFAULTS, SyncOptions
+from shardwell.model.options import DEFAULTS, SyncOptions, flag_of
 from shardwell.model.secrets import redact
 from shardwell.reading.refs import find_commit, find_shelf
 from shardwell.reading.revision import Revision
 from shardwell.recipes.file import parse_recipe
 from shardwell.store.shelf import Shelf
 
+_UPSTREAM_OPTIONS = ("mirror", "no_mirror", "limit", "match", "checksums")
 _REMEMBERED = ("max_failed_shards", "max_rejected_rows", "max_connections", "audit", "keep_downloads")
 
 
@@ -37,7 +38,7 @@ def find_source(
     recipe = parse_recipe(recorded.text)
     # A recorded recipe goes on with the config that `from` stood for.
     asked = recorded.source or recipe.source
-    given = options.mirror or options.no_mirror or options.limit or options.match or options.checksums
+    given = [flag_of(name) for name in _UPSTREAM_OPTIONS if getattr(options, name)]
     stored = None
     if is_file(asked):
         asked = str(Path(recorded.path).parent / Path(asked).expanduser())
@@ -45,8 +46,8 @@ def find_source(
         raise circle([shelf.name, asked])
     elif "@" in asked:
         if given or not recipe.keep_source:
-            cause = "--mirror, --limit and --match do" if recipe.keep_source else "keep_source = false does"
-            raise UsageError(f"from names the stored revision {redact(asked)}, so {cause} not apply.")
+            cause = given[0] if recipe.keep_source else "keep_source = false"
+            raise UsageError(f"from names the stored revision {redact(asked)}, so {cause} does not apply.")
         revision = Revision(*find_commit(asked, shelf.store))
         return FoundSource(revision, revision.ref)
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import lzma
 import re
 import stat
 import tarfile
@@ -133,7 +134,9 @@ def _check(name: str, is_plain: bool, archive: str) -> None:
 def _damage(archive: str) -> Iterator[None]:
     try:
         yield
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError) as error:
+        if getattr(error, "errno", None):
+            raise  # The disk failed. bzip2 reports damage as an OSError with no number.
         raise CorruptFile(f"{archive} is a truncated or damaged archive: {one_line(str(error))}.") from None
 
 

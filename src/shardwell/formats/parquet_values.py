@@ -29,7 +29,6 @@ _FAMILIES: dict[str, tuple[Callable[[pa.DataType], bool], ...]] = {
 }
 # Arrow would also turn a number into a time, by guessing its unit, and any number into true.
 _SOURCES = {
-    "text": ("text", "bytes", "number", "bool", "time"),
     "bytes": ("bytes", "text"),
     "number": ("number", "text", "bool"),
     "bool": ("bool", "text", "number"),
@@ -118,8 +117,10 @@ def _loses(values: pa.Array, cast: pa.Array) -> bool:
     """What Arrow's safe cast lets through: 7 as true, 1e300 as infinity, 0xFF as -1, a time as its day."""
     if types.is_integer(cast.type) and family(values.type) == "text":
         return bool(pc.any(pc.match_substring(values.cast(pa.large_string()), "x", ignore_case=True)).as_py())
-    if types.is_floating(cast.type) and values.type == pa.float64():
-        return bool(pc.any(pc.and_not(pc.is_inf(cast.cast(pa.float64())), pc.is_inf(values))).as_py())
+    if types.is_floating(cast.type) and family(values.type) in ("text", "number"):
+        # Only a value that spells infinity may become it.
+        infinite = values.filter(pc.is_inf(cast.cast(pa.float64()))).cast(pa.large_string())
+        return bool(pc.match_substring(infinite, "inf", ignore_case=True).false_count)
     if (family(values.type), family(cast.type)) == ("number", "bool") or (
         types.is_timestamp(values.type) and types.is_date(cast.type)
     ):

@@ -45,9 +45,10 @@ def _lines(stream: BinaryIO, name: str, schema: pa.Schema, ledger: Ledger) -> It
             raise CorruptFile(f"{name} is truncated: its last record is shorter than its Content-Length.")
         if kept:
             text, changed = repaired(content)
-            ledger.repaired += changed
             row = {column: record.rec_headers.get_header(header) for column, header in headers.items()}
-            yield msgspec.json.encode(row | {"text": text} if "text" in schema.names else row) + b"\n"
+            line = msgspec.json.encode(row | {"text": text} if "text" in schema.names else row) + b"\n"
+            # One damaged byte goes along, so that the row counts as repaired if it is accepted.
+            yield line.replace("\ufffd".encode(), b"\xff", 1) if changed else line
         elif is_text:
             ledger.read += 1
             ledger.reject(kinds["conversion"], f"it is over {MAX_RECORD_BYTES >> 20} MiB", content, file=name)

@@ -45,9 +45,8 @@ def card(info: DatasetInfo, commit: Commit, leaves: tuple[Leaf, ...], layout: Fi
         "## Where the rows went",
         *funnel_table(commit),
         *failure_table(commit),
+        *facts_section(commit),
     ]
-    if commit.metadata:
-        parts += ["## Facts", markup.table(["Fact", "Value"], facts(commit.metadata))]
     if license := info.redistribution_info.license:
         parts += ["## License", *markup.paragraphs(license)]
     if info.citation:
@@ -65,12 +64,16 @@ def steps_section(commit: Commit) -> list[str]:
     return ["## Steps", markup.table(header, lines, right=[5])] if (lines := step_lines(commit)) else []
 
 
+def facts_section(commit: Commit) -> list[str]:
+    return ["## Facts", markup.table(["Fact", "Value"], rows)] if (rows := facts(commit.metadata)) else []
+
+
 def funnel_table(commit: Commit) -> list[str]:
     steps = [("read", commit.rows.read), *funnel(commit), ("kept", commit.rows.kept)]
     rows = [(name, count, percent(count / max(1, commit.rows.read))) for name, count in steps]
     repaired = [f"Of these, {commit.rows.repaired:,} had broken text that was repaired."]
     return [
-        markup.table(["Step", "Rows", "Share"], rows, right=[2]),
+        markup.table(["Outcome", "Rows", "Share"], rows, right=[2]),
         *(repaired if commit.rows.repaired else []),
     ]
 

@@ -21,6 +21,7 @@ from shardwell.info.splits import SplitInfo
 from shardwell.info.statistics import Collector
 from shardwell.info.statistics.profile import profiles
 from shardwell.model.commit import DataFile
+from shardwell.model.settings import is_http
 from shardwell.store.files import Files
 
 _GIVE_ROWS = "Give the rows, as in compute_dynamic_properties({'train': table})."
@@ -60,7 +61,7 @@ def compute(data: Mapping[str, Any], known: Mapping[str, SplitInfo]) -> Computed
 def stored_rows(data_dir: str | None, file_format: str | None) -> dict[str, Iterator[pa.RecordBatch]]:
     """The Parquet files of a revision's folder or of an export, by split."""
     paths: dict[str, list[str]] = {}
-    if data_dir and file_format == "parquet" and not data_dir.startswith(("http://", "https://")):
+    if data_dir and file_format == "parquet" and not is_http(data_dir):
         folder = Folder(data_dir)
         if "manifest.parquet" in folder.names():
             for file in msgspec.convert(folder.read_json("files.json") or [], list[DataFile]):

@@ -12,6 +12,7 @@ import msgspec
 
 from shardwell.errors import DataError, StoreError, TransientError, UsageError
 from shardwell.model.secrets import redact
+from shardwell.model.settings import absolute, is_http
 from shardwell.store.files import Files
 
 Location = str | os.PathLike[str]
@@ -23,11 +24,11 @@ _NEEDED = "dataset_info.json"
 
 class Folder:
     def __init__(self, location: Location) -> None:
-        text = os.fspath(location or "").removeprefix("file://")
-        if not text:
+        text = os.fspath(location or "")
+        if text in ("", "file://"):
             raise UsageError("The folder's name is empty. Give a path or a URL.")
-        self.root = text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
-        self._is_http = text.startswith(("http://", "https://"))
+        self.root = absolute(text) if "://" in text else os.path.abspath(os.path.expanduser(text))
+        self._is_http = is_http(text)
 
     def __str__(self) -> str:
         return redact(self.root)

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from shardwell.errors import ShardwellError
 from shardwell.mixing.shuffle import Pieces
+from shardwell.reading.origins import dataset_of, row_number, shard_id
 from shardwell.reading.refs import find_history
 from shardwell.reading.token_parts import TokenParts
 from shardwell.store import manifest
@@ -66,19 +67,20 @@ class Tracer:
         return [origin for own in found for origin in own]
 
     def _upstream(self, origins: Sequence[str]) -> list[dict[str, Any]]:
-        places = [origin.partition(":")[2].rpartition("#") for origin in origins]
-        shards = pa.array(list({shard for shard, _, _ in places}), pa.string())
-        receipts = self._receipts.filter(pc.is_in(self._receipts["shard"], shards)).to_pylist()
+        shards = list(map(shard_id, origins))
+        receipts = self._receipts.filter(
+            pc.is_in(self._receipts["shard"], pa.array(shards, pa.string()))
+        ).to_pylist()
         # A shard's first file has its documents. Any others add columns to them.
         files = {one["shard"]: one["inputs"][0] for one in receipts if one["inputs"]}
         return [
             {
-                "dataset": self._revisions.get(dataset := origin.partition(":")[0], dataset),
+                "dataset": self._revisions.get(dataset := dataset_of(origin), dataset),
                 "file": files.get(shard, {}).get("url"),
                 "sha256": files.get(shard, {}).get("sha256"),
-                "row": int(row) if row.isdecimal() else None,
+                "row": row if (row := row_number(origin)) >= 0 else None,
             }
-            for origin, (shard, _, row) in zip(origins, places, strict=True)
+            for origin, shard in zip(origins, shards, strict=True)
         ]
 
     @cached_property

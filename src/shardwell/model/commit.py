@@ -174,5 +174,10 @@ class Commit(Struct, frozen=True, kw_only=True):
         return self.lineage.steps if self.lineage else ()
 
     @property
+    def conceals(self) -> bool:
+        """Then the rows that it was made from would show what it hides."""
+        return any(step.conceals for step in self.steps)
+
+    @property
     def made_from(self) -> tuple[str, ...]:
         return (self.lineage.source, *self.lineage.against) if self.lineage else ()

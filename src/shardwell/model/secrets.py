@@ -32,5 +32,10 @@ def recordable(text: str) -> str:
     return _PARAMETER.sub(lambda part: part[0] if NAMED.fullmatch(part[2]) else part[1] + HIDDEN, text)
 
 
+def without_token(cause: str) -> str:
+    """An HTTP library's error for an illegal header quotes the header."""
+    return "the token is malformed" if "Bearer" in cause else cause
+
+
 def _is_place(user: re.Match[str]) -> bool:
     return bool(_PLACE.search(user.string, max(0, user.start() - len("abfss://")), user.end()))

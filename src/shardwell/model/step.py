@@ -178,11 +178,9 @@ class Corpus(Protocol):
 class CorpusStep(Step, frozen=True):
     """A step that needs all shards. It sees each one twice: for its keys, and with the verdict.
 
-    Within each split of a shard, both passes give the same rows in the same order.
+    Within each split of a shard, both passes give the same rows in the same order. The rows that it drops
+    count as duplicates.
     """
-
-    finds_duplicates: ClassVar[bool] = True
-    """Whether the rows that it drops count in `rows.duplicate`."""
 
     def key_settings(self) -> Any:
         """The JSON value that decides the keys, so that other settings may change and the keys stay."""

@@ -23,9 +23,14 @@ def origins(dataset: str, shard: str, start: int, count: int) -> pa.Array:
     return pc.binary_join_element_wise(f"{dataset}:{shard}#", numbers, "")
 
 
-def shard_id(origin: str) -> str:
+def dataset_of(origin: str) -> str:
     # The colon of `hf:` comes before the first slash.
-    return origin.rpartition("#")[0].partition("/")[2].partition(":")[2]
+    name, slash, rest = origin.partition("/")
+    return name + slash + rest.partition(":")[0]
+
+
+def shard_id(origin: str) -> str:
+    return origin.rpartition("#")[0][len(dataset_of(origin)) + 1 :]
 
 
 def row_number(origin: str | None) -> int:

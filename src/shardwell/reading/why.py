@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from shardwell.errors import UsageError
 from shardwell.model.batch import KEPT
-from shardwell.model.commit import Commit
 from shardwell.model.step import ORIGIN
 from shardwell.model.text import suggestion
 from shardwell.reading.dropped import INDEX, RULE, DroppedFiles
@@ -66,7 +65,7 @@ def dropped_where(revision: Revision, rules: Sequence[str], where: str, count: i
     batches = (batch for shard in files.shards for batch in index(shard).to_batches())
     found = list(islice(as_rows(map(chosen.apply, batches)), count))
     rows: dict[str, Row] = {}
-    if source and found and not _conceals(revision._commit):
+    if source and found and not revision._commit.conceals:
         origins = pa.array([row[ORIGIN] for row in found])
         read = rows_with_origin(source, shards={shard_id(row[ORIGIN]) for row in found})
         rows = {
@@ -83,7 +82,7 @@ def _by_source(
         at = pc.index_in(batch[ORIGIN], table[ORIGIN])
         entries = as_rows(table.take(at.drop_null()).to_batches())
         for entry, row in zip(entries, as_rows([batch.filter(at.is_valid())]), strict=True):
-            yield _shown(files, entry, {} if _conceals(files.commit) else row)
+            yield _shown(files, entry, {} if files.commit.conceals else row)
 
 
 def _shown(files: DroppedFiles, entry: Row, row: Row) -> Row:
@@ -91,11 +90,6 @@ def _shown(files: DroppedFiles, entry: Row, row: Row) -> Row:
     samples = files.samples(shard_id(entry[ORIGIN]), entry[RULE])
     sample = next((one for one in samples if one[ORIGIN] == entry[ORIGIN]), None)
     return sample or {name: entry[name] for name in (RULE, ORIGIN, KEPT) if entry[name] is not None} | row
-
-
-def _conceals(commit: Commit) -> bool:
-    """Then the source's rows would show what the recipe masks."""
-    return any(step.conceals for step in commit.steps)
 
 
 def _source_of(revision: Revision) -> Revision | None:

@@ -66,7 +66,7 @@ class CheckedStep:
             conceals=self.conceals,
             files={name: file.sha256 for name, file in self.files.items()} | code,
             rules=tuple(self.rules.values()),
-            finds_duplicates=isinstance(self.step, CorpusStep) and self.step.finds_duplicates,
+            finds_duplicates=isinstance(self.step, CorpusStep),
         )
 
     @cached_property

@@ -12,6 +12,7 @@ from shardwell.errors import ShardwellError, StepFailed
 from shardwell.model.stage import Workspace
 from shardwell.model.step import Ready
 from shardwell.recipes.check import CheckedStep
+from shardwell.store.files import FULL
 
 T = TypeVar("T")
 
@@ -43,11 +44,13 @@ def opened(step: CheckedStep, how: Callable[[Ready], T], workspace: Workspace) -
 
 
 @contextmanager
-def blamed_on(step: CheckedStep) -> Iterator[None]:
+def blamed_on(step: CheckedStep | None) -> Iterator[None]:
     """A fault in a step is no fault of the shard, so no budget for failed shards may cover it."""
     try:
         yield
-    except (ShardwellError, OSError):
+    except ShardwellError:
         raise
     except Exception as error:
+        if step is None or (isinstance(error, OSError) and error.errno in FULL):
+            raise
         raise StepFailed(f"The recipe's {step} failed: {type(error).__name__}: {error}") from error

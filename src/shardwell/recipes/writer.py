@@ -78,7 +78,10 @@ class ShardWriter:
                         batch._through(sink.write, _Account(owner, batch.split, self._ledger, self._drops))
 
     def close(self) -> list[OutputFile]:
-        outputs = [file for _, sink in self._sinks for file in sink.close()]
+        outputs: list[OutputFile] = []
+        for owner, sink in self._sinks:
+            with blamed_on(owner):
+                outputs += sink.close()
         return [*outputs, *(self._drops.close() if self._drops else ())]
 
     def abort(self) -> None:
@@ -139,8 +142,7 @@ class _Account:
         step = self.step
         if rule not in step.rules:
             raise ValueError(f"it dropped rows for the rule {rule!r}, which its `check` does not name")
-        duplicates = isinstance(step.step, CorpusStep) and step.step.finds_duplicates
-        self.ledger.drop(step.rules[rule], len(at), duplicates=duplicates)
+        self.ledger.drop(step.rules[rule], len(at), duplicates=isinstance(step.step, CorpusStep))
         if self.drops and step.samples:
             self.drops.add(step.number, step.rules[rule], self.split, rows, at, notes)
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import islice
 
 from shardwell.info import markup
-from shardwell.info.card import failure_table, funnel_table, split_table, steps_section
+from shardwell.info.card import facts_section, failure_table, funnel_table, split_table, steps_section
 from shardwell.info.fields import FIELD_HEADER, FIELD_NOTE, field_tables
 from shardwell.info.lineage import made_from
 from shardwell.info.statistics.profile import Profile
-from shardwell.info.wording import definition_flags, facts, number, percent, published, stored_size
+from shardwell.info.wording import definition_flags, number, percent, published, stored_size
 from shardwell.model.commit import Commit
 from shardwell.model.text import one_line, plural
 from shardwell.report.contents import Contents, load
@@ -40,7 +40,7 @@ def revision_markdown(shelf: Shelf, commit: Commit) -> str:
         *failure_table(commit),
         "## Changes",
         *_changes(contents),
-        *(["## Facts", markup.table(["Fact", "Value"], facts(commit.metadata))] if commit.metadata else []),
+        *facts_section(commit),
         *_statistics(contents),
         *_fields(commit),
     ]

@@ -48,7 +48,7 @@ class RuleEvidence:
 
 def evidence_of(contents: Contents) -> list[RuleEvidence]:
     commit = contents.commit
-    clusters = iter(commit.metadata.get(CLUSTERS, ()) if commit.steps else ())
+    clusters = iter(commit.metadata.get(CLUSTERS, ()))
     found = []
     for step in commit.steps:
         if step.use in ("dedup-exact", "dedup-near", "decontaminate"):
@@ -72,9 +72,8 @@ def _pairs(contents: Contents, step: RecordedStep, rule: str) -> list[tuple[Pair
 
 def _duplicate(contents: Contents, row: dict[str, Any], column: str) -> tuple[PairSide, PairSide]:
     text = str(row.get(column))
-    # Another dataset's copy would show what this recipe has masked.
-    masks = any(step.use == "pii" for step in contents.commit.steps)
-    kept = _find(contents, row[KEPT], [contents.ref, *(() if masks else _against(contents.commit))])
+    others = () if contents.commit.conceals else _against(contents.commit)
+    kept = _find(contents, row[KEPT], [contents.ref, *others])
     if column not in kept:
         return PairSide(row[ORIGIN], _excerpt([(text, False)])), PairSide(row[KEPT], None)
     left, right = _differences(text, str(kept[column]))

@@ -70,7 +70,8 @@ def dropped_samples(shelf: Shelf, commit: Commit, most: int = SAMPLE_ROWS) -> di
     with suppress(StoreError):  # `verify` is what reports a damaged file.
         for row in sampled_rows(shelf, commit, list(commit.dropped), most) if commit.steps else ():
             rule, origin = row.pop(RULE), row.pop(ORIGIN)
-            notes = {name[1:]: _clipped(str(row.pop(name))) for name in list(row) if name.startswith("_")}
+            noted = [name for name in row if name.startswith("_") and name != column]
+            notes = {name[1:]: _clipped(str(row.pop(name))) for name in noted}
             text = row[column] if isinstance(row.get(column), str) else _text(row, False)
             found.setdefault(rule, []).append(DroppedRow(origin, _clipped(text, 2 * _CHARACTERS), notes))
     return found

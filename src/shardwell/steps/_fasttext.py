@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardwell.errors import UsageError
 from shardwell.model.certificates import untrusted
-from shardwell.model.secrets import redact
+from shardwell.model.secrets import redact, without_token
 from shardwell.model.step import Given, Ready
 from shardwell.model.text import one_line, suggestion
 from shardwell.text.fasttext_file import labels_in
@@ -52,7 +52,7 @@ def _download(model: str) -> Path:
     except errors.RemoteEntryNotFoundError:
         cause = "its repository has no such file"
     except Exception as error:  # Which HTTP library raises it depends on the release of huggingface_hub.
-        said = untrusted("the Hub", error) or one_line(str(error.__cause__ or error), 200)
+        said = untrusted("the Hub", error) or one_line(without_token(str(error.__cause__ or error)), 200)
         cause = redact(said).rstrip(".")
     raise UsageError(f"{model} cannot be downloaded: {cause}.")
 

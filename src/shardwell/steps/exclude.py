@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from shardwell.errors import DataError, UsageError
-from shardwell.formats.listing import parse_listing
+from shardwell.formats.listing import PADDING, listed_lines, parse_listing, unquoted
 from shardwell.model.batch import Batch
 from shardwell.model.step import Effect, Given, Ready, Step, holds_strings
 
@@ -38,7 +38,9 @@ class Exclude(Step, frozen=True):
                 f"{path} must be a file of at most {MAX_BYTES // 10**6} MB, with a value a line."
             )
         try:
-            entries = parse_listing(path.read_bytes(), str(path))
+            entries = (_exact_entries if self.match == "exact" else parse_listing)(
+                path.read_bytes(), str(path)
+            )
         except DataError as error:
             raise UsageError(str(error)) from None
         if self.match == "domain":
@@ -61,7 +63,7 @@ class Exclude(Step, frozen=True):
         def apply(batch: Batch) -> None:
             values = batch[self.column].cast(pa.large_string()).fill_null("").to_pylist()
             if self.match == "exact":
-                batch.drop({self.file: is_listed(value.strip() for value in values)})
+                batch.drop({self.file: is_listed(map(_trimmed, values))})
                 return
             hosts = list(map(_host, values))
             pairs = [(host, domain) for host in set(hosts) for domain in _domains_of(host)]
@@ -70,6 +72,16 @@ class Exclude(Step, frozen=True):
             batch.drop({self.file: np.array([host in barred for host in hosts], bool)})
 
         return apply
+
+
+def _exact_entries(data: bytes, name: str) -> list[str]:
+    """A value may itself start with # or stand in quotes, and no listed row may stay."""
+    lines = listed_lines(data, name)
+    return list(filter(None, map(_trimmed, [*lines, *(unquoted(line) for line in lines if line[0] == '"')])))
+
+
+def _trimmed(value: str) -> str:
+    return value.strip().strip(PADDING)
 
 
 def _hashes(values: Iterable[str]) -> NDArray[np.bytes_]:

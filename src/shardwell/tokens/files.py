@@ -12,6 +12,7 @@ import msgspec
 
 from shardwell.errors import DataError, UsageError
 from shardwell.model.certificates import untrusted
+from shardwell.model.secrets import without_token
 from shardwell.model.text import one_line
 
 if TYPE_CHECKING:
@@ -133,10 +134,12 @@ def _download(repo: str, revision: str | None) -> Path:
             raise UsageError(f"Cannot download the tokenizer {repo!r}. {message}") from None
         raise UsageError(
             f"The tokenizer {repo!r} is not beside the recipe, and the Hub did not give it: "
-            f"{one_line(str(error.__cause__ or error), 200).rstrip('.')}. Check its name and the connection, "
+            f"{_cause(error.__cause__ or error)}. Check its name and the connection, "
             "or name a folder that holds its files."
         ) from None
     except Exception as error:  # The Hub's HTTP client has its own classes, and differs between releases.
-        raise DataError(
-            f"Cannot download the tokenizer {repo!r}: {one_line(str(error), 200).rstrip('.')}. Try again."
-        ) from error
+        raise DataError(f"Cannot download the tokenizer {repo!r}: {_cause(error)}. Try again.") from error
+
+
+def _cause(error: BaseException) -> str:
+    return one_line(without_token(str(error)), 200).rstrip(".")

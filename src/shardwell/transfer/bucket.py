@@ -55,6 +55,13 @@ def first_bytes(url: str, limit: int) -> bytes:
             return bytes(file.read(limit))
 
 
+def last_bytes(url: str, limit: int) -> bytes:
+    length = probe(url).length or 0
+    with reading(url):
+        fs, path = filesystem_of(url)
+        return bytes(fs.cat_file(path, start=max(length - limit, 0), end=length))
+
+
 def download(url: str, spool: Spool) -> None:
     body = describe(url)
     validators = body.validators

@@ -39,6 +39,17 @@ def first_bytes(url: str, limit: int) -> bytes:
         return bytes(data[:limit])
 
 
+def last_bytes(url: str, limit: int) -> bytes:
+    with request("GET", url, {"Range": f"bytes=-{limit}"}) as response:
+        if response.status_code in (400, 416, 501):
+            return b""
+        check_status(response, url)
+        length = response.headers.get("content-length", "")
+        if not re.fullmatch(r"\d{1,19}", length) or int(length) > limit:
+            return b""
+        return b"".join(response.iter_raw())
+
+
 def download(url: str, spool: Spool) -> None:
     """Complete the spool, from where it stands if the host can vouch that it is the same body."""
     validator = _if_range(spool.body.validators)

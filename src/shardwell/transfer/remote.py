@@ -30,6 +30,10 @@ def first_bytes(url: str, limit: int, access: HostAccess) -> bytes:
     return _ask(url, access, partial(_protocol(url).first_bytes, limit=limit))  # type: ignore[no-any-return]
 
 
+def last_bytes(url: str, limit: int, access: HostAccess) -> bytes:
+    return _ask(url, access, partial(_protocol(url).last_bytes, limit=limit))  # type: ignore[no-any-return]
+
+
 def glob(pattern: str, access: HostAccess) -> list[str]:
     found = _ask(pattern, access, bucket.glob)
     # What is found is recorded, so it gets the names of the secrets back.

@@ -15,9 +15,16 @@ from shardwell.transfer.retry import HostAccess
 
 def first_bytes(location: str, limit: int) -> bytes:
     """At most `limit` bytes, as the host sends them: they may be compressed."""
-    return remote.first_bytes(
-        absolute(location), limit, HostAccess(LocalSite(), secrets=secrets_in(location))
-    )
+    return remote.first_bytes(absolute(location), limit, _access(location))
+
+
+def last_bytes(location: str, limit: int) -> bytes:
+    """At most `limit` bytes, and none from a host that sends only whole files."""
+    return remote.last_bytes(absolute(location), limit, _access(location))
+
+
+def _access(location: str) -> HostAccess:
+    return HostAccess(LocalSite(), secrets=secrets_in(location))
 
 
 def whole_file(location: str, folder: Path) -> Path:

@@ -80,7 +80,7 @@ def test_a_remote_listing_cannot_reach_other_files(tmp_path, host, entry):
 
 def test_a_glob_works_on_an_fsspec_url(tmp_path):
     bucket = f"memory://{tmp_path.name}"
-    for path in ("b/2.jsonl", "a/1.jsonl", "a/._1.jsonl", "a/_SUCCESS"):
+    for path in ("b/2.jsonl", "a/1.jsonl", "a/._1.jsonl", "a/_SUCCESS", "_SUCCESS"):
         fsspec.filesystem("memory").pipe(f"{bucket}/logs/{path}", f'{{"text": "{path}"}}'.encode())
     sync_files(tmp_path, f'train = "{bucket}/logs/**/*"')
     assert texts_of("reviews") == ["a/1.jsonl", "b/2.jsonl"]
@@ -230,3 +230,10 @@ def test_a_refresh_never_asks_for_a_url_whose_secret_it_lacks(tmp_path, host, ca
     assert run(["refresh", "--inline"]) == 1
     assert "Sync the declaration's file" in "".join(capsys.readouterr())
     assert host.requests == []
+
+
+def test_a_folder_that_spark_wrote_can_be_the_root(tmp_path):
+    write_named(tmp_path, "out/part-0.jsonl")
+    write(tmp_path / "out/_SUCCESS", "")
+    declaration = write(tmp_path / "reviews.toml", with_files('train = "*"', 'root = "out"\n'))
+    assert sync(declaration).shards.listed == 1

@@ -5,7 +5,10 @@ import pytest
 import shardwell
 from tests.support.host import altered, status
 from tests.support.hub_files import card, jsonl, parquet, rows, stored
+from tests.support.packing import zip_of
+from tests.support.recipes import step, write_recipe
 from tests.support.stores import command, ids, refresh
+from tests.support.tokenizers import write_numbers
 
 NAME, HF = "acme/web", "hf:acme/web"
 CARD = """
@@ -334,3 +337,41 @@ def test_a_listing_of_100_000_files(hub):
     hub.commit(NAME, {f"data/{at % 100:02}/{at:06}.jsonl": data for at in range(100_000)})
     assert sync("--match", "*/099999.jsonl").json["shards"]["built"] == 1
     assert len(hub.host.gets("*/tree/*")) == 101
+
+
+@pytest.mark.parametrize("name", ["réponse", 'a"b'])
+def test_a_field_of_the_card_may_have_any_name(hub, name):
+    features = [{"name": "pair", "struct": [{"name": name, "dtype": "string"}]}]
+    row = {"pair": {name: "oui"}}
+    hub.commit(NAME, {"a.jsonl": jsonl([row]), "README.md": card(dataset_info={"features": features})})
+    assert sync().code == 0
+    assert stored(HF) == {"train": [row]}
+
+
+def test_a_tables_settings_are_spelled_and_checked_as_in_a_declaration(hub):
+    hub.commit(NAME, {"a.csv": "id\tscore\na\t1\nb\t2\nTotal\t3\n"})
+    for setting, words in {
+        "csv.delimter=;": "Did you mean delimiter?",
+        "csv.skip_lines=x": "whole number",
+    }.items():
+        ran = sync("--set", setting)
+        assert (ran.code, words in ran.err) == (2, True)
+    ref = sync("--set", "csv.sep=tab", "--set", "csv.skip_last_rows=1").json["ref"]
+    assert stored(ref) == {"train": [{"id": "a", "score": 1}, {"id": "b", "score": 2}]}
+
+
+def test_a_new_archive_without_data_fails_only_its_own_shard(hub):
+    hub.commit(NAME, {"a.zip": zip_of({"a.jsonl": jsonl(rows("a"))})})
+    sync("--max-failed-shards", "1")
+    hub.commit(NAME, {"b.zip": zip_of({"b.jsonl": jsonl(rows("b"))}), "c.zip": zip_of({"c.png": b"\0"})})
+    assert [one["shard"] for one in refreshed(hub)["failures"]] == ["c.zip"]
+    assert ids(HF) == ids_of("a", "b")
+
+
+def test_a_trace_leads_to_the_hubs_file(hub, tmp_path):
+    commit = hub.commit(NAME, {"a.jsonl": jsonl([{"text": "1 2 3 4 5"}])})
+    write_numbers(tmp_path / "numbers")
+    sync(name=write_recipe(tmp_path, "tokens", step("tokenize", tokenizer="numbers"), source=HF))
+    found = shardwell.mix({"tokens": 1}, 2).trace(0)[0]
+    assert (found["dataset"], found["row"]) == (f"{HF}/default@1", 0)
+    assert found["file"].endswith(f"/{NAME}/resolve/{commit}/a.jsonl")

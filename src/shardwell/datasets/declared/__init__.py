@@ -23,7 +23,7 @@ from shardwell.datasets.declared.reading import read_shard
 from shardwell.datasets.registry import known, only_config
 from shardwell.errors import UsageError
 from shardwell.model.dataset import Dataset
-from shardwell.model.secrets import redact
+from shardwell.model.secrets import recordable, redact
 from shardwell.model.settings import absolute
 
 MAX_BYTES = 400_000
@@ -72,6 +72,19 @@ def declared(text: str, config: str | None, settings: Mapping[str, str]) -> Data
         store_format=2 if _is_new(declaration) else 1,
     )
     return only_config(dataset, config, settings)
+
+
+def recordable_declaration(text: str) -> str:
+    """Without the secrets in its files' URLs. A homepage or a citation stays as it is."""
+    document = toml_text.parse(text)
+    hidden = document | {key: _recordable(document[key]) for key in ("root", "files") if key in document}
+    return text if hidden == document else toml_text.dump(hidden)
+
+
+def _recordable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _recordable(inner) for key, inner in value.items()}
+    return list(map(_recordable, value)) if isinstance(value, list) else recordable(value)
 
 
 def _parsing(declaration: Declaration) -> dict[str, Any]:

@@ -41,8 +41,8 @@ _SPELLINGS = {
 }
 _FORMAT_SPELLINGS = {"ndjson": "jsonl", "jsonlines": "jsonl", "txt": "text", "warc.wet": "wet"}
 _JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
-_CSV_TYPES: dict[str, type] = {"header": bool, "trim": bool, "null_values": list}
-_CSV_TYPES |= dict.fromkeys(("skip_lines", "skip_first_rows", "skip_last_rows"), int)
+CSV_TYPES: dict[str, type] = {"header": bool, "trim": bool, "null_values": list}
+CSV_TYPES |= dict.fromkeys(("skip_lines", "skip_first_rows", "skip_last_rows"), int)
 _TYPE_NAMES = {
     str: "text in quotes",
     bool: "true or false",
@@ -103,7 +103,7 @@ def from_document(document: dict[str, Any]) -> Declaration:
         schema=schema,
         about=_about(top, schema),
         root=_typed(top.get("root", ""), str, "root").strip(),
-        csv=_dialect(_typed(top.get("csv", {}), dict, "csv")),
+        csv=dialect_of(_typed(top.get("csv", {}), dict, "csv")),
         **settings,
     )
 
@@ -249,10 +249,14 @@ def _about(top: dict[str, Any], schema: pa.Schema) -> About:
     return About(version=version.strip(), supervised_keys=(keys[0], keys[1]) if keys else None, **texts)
 
 
-def _dialect(table: dict[str, Any]) -> Dialect:
-    given = _known_keys(table, list(vars(Dialect())), "csv.")
+def csv_keys(table: dict[str, Any]) -> dict[str, Any]:
+    return _known_keys(table, list(vars(Dialect())), "csv.")
+
+
+def dialect_of(table: dict[str, Any]) -> Dialect:
+    given = csv_keys(table)
     for key, value in given.items():
-        _typed(value, _CSV_TYPES.get(key, str), f"csv.{key}")
+        _typed(value, CSV_TYPES.get(key, str), f"csv.{key}")
     if "null_values" in given:
         given["null_values"] = tuple(
             _typed(item, str, "each of csv.null_values") for item in given["null_values"]

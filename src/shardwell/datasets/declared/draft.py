@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from shardwell.datasets.declared import folders, guess_arrow, guess_csv, guess_json, guess_types
-from shardwell.datasets.declared.declaration import FIXED_COLUMNS, USUAL_DELIMITERS, Declaration
+from shardwell.datasets.declared.declaration import FIXED_COLUMNS, USUAL_DELIMITERS, Declaration, dialect_of
 from shardwell.datasets.declared.guess_layout import Outline, outline_of
 from shardwell.datasets.declared.samples import Head, Sample, head_of, quick_schema, whole_schema
 from shardwell.datasets.declared.types import parse_column
@@ -207,7 +207,7 @@ def _objects(lines: bytes) -> list[dict[str, Any]]:
 
 def _from_lines(heads: list[Head], given: Mapping[str, Any]) -> Guess:
     """A table only where the name or the lines show one."""
-    form, dialect = given.get("format"), Dialect(**given.get("csv", {}))
+    form, dialect = given.get("format"), dialect_of(given.get("csv", {}))
     encoding = dialect.encoding or given.get("encoding")
     doubts: list[str] = []
     if form != "text":

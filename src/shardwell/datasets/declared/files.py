@@ -197,7 +197,7 @@ def _below(name: str, folder: str) -> str:
 
 def _is_hidden(name: str, pattern: str) -> bool:
     """As in a shell, a wildcard passes over dot files, such as the ._name that macOS leaves around."""
-    return "/." not in f"/{pattern}" and ("/." in f"/{name}" or name.endswith("/_SUCCESS"))
+    return "/." not in f"/{pattern}" and ("/." in f"/{name}" or f"/{name}".endswith("/_SUCCESS"))
 
 
 def _path(base: str, rest: str) -> str:

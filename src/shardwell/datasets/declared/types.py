@@ -131,11 +131,11 @@ def _spell(field: pa.Field) -> str:
     if pa.types.is_map(kind):
         return f"map<{_spell(kind.key_field)}, {_spell(kind.item_field)}>"
     if pa.types.is_struct(kind):
-        return f"struct<{', '.join(f'{_spell_name(part.name)}: {spell_column(part)}' for part in kind)}>"
+        return f"struct<{', '.join(f'{spell_name(part.name)}: {spell_column(part)}' for part in kind)}>"
     return next(name for name, other in _SCALARS.items() if other == kind)
 
 
-def _spell_name(name: str) -> str:
+def spell_name(name: str) -> str:
     return name if re.fullmatch(r"[\w.@$-]+", name) else "`" + name.replace("`", "``") + "`"
 
 

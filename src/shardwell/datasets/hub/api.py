@@ -15,7 +15,7 @@ from urllib.parse import quote
 from shardwell.errors import DataError, HostDown, TransientError, UsageError
 from shardwell.model.certificates import untrusted
 from shardwell.model.dataset import Pin
-from shardwell.model.secrets import redact
+from shardwell.model.secrets import redact, without_token
 from shardwell.model.text import one_line
 
 if TYPE_CHECKING:
@@ -161,8 +161,7 @@ def _explained(repository: str, revision: str) -> Iterator[None]:
     except Exception as error:  # Which HTTP library raises it depends on the release of huggingface_hub.
         if message := untrusted(hub, error):
             raise HostDown(message) from None
-        # The error for an illegal header quotes the header.
-        cause = "the token is malformed" if "Bearer" in str(error) else one_line(str(error), 200)
+        cause = one_line(without_token(str(error)), 200)
         raise HostDown(
             redact(f"{hub} cannot be reached: {cause}. Check the network and HF_ENDPOINT, or try later.")
         ) from None

@@ -106,7 +106,7 @@ def _extended(
     odd = list(dict.fromkeys(left_out.values()))[:6]
     for path in spread(files.fresh):
         # Its own shard will say what is wrong with a file that cannot be sampled.
-        with suppress(DataError, TransientError):
+        with suppress(DataError, TransientError, UsageError):
             seen = look([path]).schema
             left_out = {name: path for name in seen.names if name not in old.schema.names} | left_out
             odd += [path] * (_merged(old.schema, seen, files.kind) != old.schema)

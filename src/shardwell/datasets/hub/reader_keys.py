@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import csv
-import json
 import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardwell.datasets.declared import types
+from shardwell.datasets.declared.declaration import CSV_TYPES, csv_keys, dialect_of
 from shardwell.datasets.hub.layout import READABLE
 
 _CSV = {
@@ -44,12 +44,12 @@ def reader_keys(kind: str, options: Mapping[str, Any], settings: Mapping[str, st
         keys["unit"] = "file" if unit == "document" else unit
     if kind == "text" and options.get("encoding"):
         keys["encoding"] = options["encoding"]
-    for key, value in settings.items():
-        if key.startswith("csv."):
-            keys.setdefault("csv", {})[key.removeprefix("csv.")] = _csv_value(key, value)
-        elif key in ("records", "unit", "encoding"):
-            keys[key] = value
-    return keys
+    table = {key.removeprefix("csv."): value for key, value in settings.items() if key.startswith("csv.")}
+    for key, value in csv_keys(table).items():
+        keys.setdefault("csv", {})[key] = _csv_value(key, value)
+    if "csv" in keys:
+        dialect_of(keys["csv"])  # A mistake is told before any file is sampled.
+    return keys | {key: value for key, value in settings.items() if key in ("records", "unit", "encoding")}
 
 
 def unapplied(options: Mapping[str, Any]) -> list[str]:
@@ -65,12 +65,12 @@ def feature_types(features: Sequence[Any]) -> dict[str, str]:
 
 
 def _spelled(feature: object, depth: int) -> str:
-    if depth > 8:
+    if depth > types.MAX_DEPTH:
         return ""
     if isinstance(feature, str):
         return "timestamp" if feature.startswith("timestamp") else feature.removeprefix("large_")
     if isinstance(feature, list) and all(isinstance(one, dict) for one in feature):
-        fields = (f"{json.dumps(str(one.get('name')))}: {_spelled(one, depth + 1)}" for one in feature)
+        fields = (f"{types.spell_name(str(one.get('name')))}: {_spelled(one, depth + 1)}" for one in feature)
         return f"struct<{', '.join(fields)}>"
     if not isinstance(feature, dict):
         return ""
@@ -96,7 +96,7 @@ def _table_keys(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _csv_value(key: str, value: str) -> object:
-    if key in ("csv.header", "csv.trim", "csv.skip_lines", "csv.null_values") or value == '""':
+    if key in CSV_TYPES or value == '""':
         try:
             return tomllib.loads(f"value = {value}")["value"]
         except ValueError:
