@@ -34,7 +34,7 @@ def small_shards(bench: Bench) -> Iterator[Row]:
         with bench.fresh() as store, Client(bench.platform.dask) as client:
             job = make_job(_DATASET, SyncOptions(store=str(store), mirror=str(mirror)))
             planned = make_plan(job, LocalSite())
-            units = list(planned.supply.units(planned.to_build))
+            units = list(planned.source.units(planned.to_build))
             start = time.monotonic()
             # A lambda travels by value: the workers cannot import this folder.
             build = partial(lambda job, unit: build_shard(job, unit, LocalSite()), job)

@@ -12,7 +12,7 @@ from prefect.variables import Variable
 
 from shardwell.errors import ShardwellError
 from shardwell.tasks import local_cluster
-from shardwell.tasks.submitting import StageRunner
+from shardwell.tasks.submitting import TaskSubmitter
 
 ADDRESS_VARIABLE = "shardwell_dask_address"
 """The Prefect variable in which `shardwell up` leaves its cluster's address."""
@@ -31,11 +31,11 @@ def running_cluster() -> str | None:
 
 
 @contextmanager
-def connected(address: str | None, workers: int | None) -> Iterator[StageRunner]:
+def connected(address: str | None, workers: int | None) -> Iterator[TaskSubmitter]:
     """With no address and no running cluster, a local one for the time being."""
     with ExitStack() as stack:
         address = address or running_cluster() or stack.enter_context(local_cluster.starting(workers)).ready()
-        yield stack.enter_context(StageRunner(address=address, client_kwargs={"timeout": 30}))
+        yield stack.enter_context(TaskSubmitter(address=address, client_kwargs={"timeout": 30}))
 
 
 def _answers(address: str) -> bool:

@@ -23,7 +23,7 @@ from shardwell.tasks.edges import Edges
 from shardwell.tasks.outcomes import TaskOutcomes
 from shardwell.tasks.site import PROGRESS_TOPIC, ClusterSite
 from shardwell.tasks.stages import TaskTicket, at_worker, reported, run_task
-from shardwell.tasks.submitting import StageRunner
+from shardwell.tasks.submitting import TaskSubmitter
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ _GONE = "The Dask scheduler is gone. Finished shards are kept: run the command a
 
 class DaskRunner:
     def __init__(
-        self, dask: StageRunner, progress: Progress, is_stopped: Callable[[], bool], dataset: str | None
+        self, dask: TaskSubmitter, progress: Progress, is_stopped: Callable[[], bool], dataset: str | None
     ) -> None:
         self.progress = progress
         self._dask = dask

@@ -19,7 +19,7 @@ from shardwell.tasks.internals import context_for_workers, using_client
 from shardwell.tasks.stages import TaskTicket, run_task
 
 
-class StageRunner(DaskTaskRunner):
+class TaskSubmitter(DaskTaskRunner):
     """For one flow run."""
 
     def submit_task(self, ticket: TaskTicket, work: Callable[[], Any]) -> PrefectDaskFuture[Any]:

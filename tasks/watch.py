@@ -70,5 +70,5 @@ def _follow_state(client: SyncPrefectClient, run_id: UUID, caller: Caller) -> No
 
 def _describe(progress: Progress, succeeded: bool) -> tuple[float, str]:
     percent = 100 * progress.done / progress.total if progress.total else 100.0 * succeeded
-    shards = f"{progress.done:,} of {progress.total:,} shards to build, {size(progress.received)} read"
+    shards = f"{progress.done:,} of {progress.total:,} done, {size(progress.received)} read"
     return round(percent, 1), f"{inline(progress.dataset)}: {shards}" if progress.dataset else "Starting"

@@ -1,7 +1,8 @@
 """Verified, versioned training datasets.
 
-The public API is `__all__` here and in `shardwell.arrays`, `shardwell.datasets` and `shardwell.flows`.
-Every other module is private. Names load on first use, so that `import shardwell` costs nothing.
+The public API is `__all__` here and in `shardwell.arrays`, `shardwell.datasets`, `shardwell.flows` and
+`shardwell.steps`. Every other module is private. Names load on first use, so that `import shardwell` costs
+nothing.
 """
 
 from importlib import import_module

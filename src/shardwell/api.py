@@ -25,7 +25,7 @@ def open(ref: str, store: str | os.PathLike[str] | None = None) -> Revision:
 
 
 def sync(dataset: str | os.PathLike[str], **options: Any) -> SyncResult:
-    """Bring `name[/config]`, or the dataset that a TOML file declares, up to date in the store.
+    """Bring `name[/config]`, `hf:OWNER/REPO`, or a TOML declaration or recipe up to date in the store.
 
     The options are those of `shardwell sync`, with underscores, and `as_` for `--as`. Raises
     `UsageError` for a wrong call, and `SyncFailed` when nothing could be published.

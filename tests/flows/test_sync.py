@@ -43,7 +43,7 @@ def test_a_sync_shows_its_shards_progress_info_and_event(api, host, tags, store,
     artifacts = api.artifacts(run)
     assert artifacts.keys() == {"progress", "dataset-info-redpajama-sample"}
     assert artifacts["progress"]["data"] == 100
-    assert "redpajama/sample: 4 of 4 shards" in artifacts["progress"]["description"]
+    assert "redpajama/sample: 4 of 4 done" in artifacts["progress"]["description"]
     assert "raw_content" in artifacts["dataset-info-redpajama-sample"]["data"]
 
     [event] = wait_for(lambda: api.events(run))

@@ -1,10 +1,14 @@
 """Compiled code is kept between processes, and is never stale or a cause of failure."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from shardwell.formats import compiled
 
 pytestmark = pytest.mark.slow
 
@@ -37,3 +41,19 @@ def test_a_kernel_is_compiled_again_only_when_its_folder_changed_or_its_cache_is
         file.write_bytes(file.read_bytes()[:40])
     assert run()[:2] == ["3", "compiled"]
     assert run() == ["3", "loaded", "False"]
+
+
+def test_code_is_compiled_in_only_from_files_that_the_cache_watches():
+    package = Path(compiled.__file__).parents[1]
+    sources = {path: path.read_text() for path in package.rglob("*.py")}
+    for path, source in sources.items():
+        if "@kernel" in source or "@inlined" in source:
+            for module, names in re.findall(
+                r"^from shardwell\.(\S+) import (\([^)]*|.*)", source, re.MULTILINE
+            ):
+                other = package / f"{module.replace('.', '/')}.py"
+                inner = re.findall(
+                    r"^@(?:inlined|intrinsic|_bits).*\ndef (\w+)", sources.get(other, ""), re.MULTILINE
+                )
+                if set(inner) & set(re.findall(r"\w+", names)):
+                    assert other.parent == path.parent or other in compiled._SHARED, (path, other)

@@ -134,7 +134,7 @@ def test_what_cannot_be_read_names_the_cause(tmp_path, data, records, message):
 
 def test_the_limit_holds_for_a_record_and_not_for_what_is_around_them(tmp_path, monkeypatch):
     monkeypatch.setattr(json_records, "_CHUNK_BYTES", 100)
-    monkeypatch.setattr(json_records, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(json_records, "MAX_ROW_BYTES", 1000)
     wide = list(range(2000))
     document = json.dumps({"before": wide, "data": RECORDS * 100, "after": wide})
     assert read(tmp_path, document, records="data").rows == ROWS * 100

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardwell.errors import CorruptFile, UsageError
-from shardwell.formats.jsonl import Pick, blocks, read_jsonl, read_rows, reader
+from shardwell.formats.jsonl import Pick, blocks, read_jsonl, read_picks, reader
 from shardwell.model.columns import json_column
 from tests.support.inputs import recording_ledger
 from tests.support.jsonl import Arriving, parsing
@@ -64,7 +64,7 @@ def test_an_empty_file_has_no_rows_and_a_cut_one_fails():
 
 def test_a_rejected_line_uses_up_a_number_and_a_blank_one_does_not():
     data = b'{"text":"a"}\n\n{"text":\n{"stars":1}\n[1]\n{"text":"b"} x\n{"text":"c"}\n'
-    (rows,) = read_rows(Arriving(data), [Pick(SCHEMA.field("text"), ("text",))])
+    (rows,) = read_picks(Arriving(data), [Pick(SCHEMA.field("text"), ("text",))])
     assert (rows.numbers.tolist(), rows.lines.tolist()) == ([0, 5], [1, 7])
     assert [(reject.line, reject.text) for reject in rows.rejects[:2]] == [
         (3, b'{"text":'),
@@ -204,7 +204,7 @@ def test_nesting_is_limited_to_200_and_brackets_in_strings_do_not_count():
 
 @pytest.mark.parametrize("excess", [1, 30, 1000])
 def test_the_limit_on_a_line_is_exact(excess, monkeypatch):
-    monkeypatch.setattr(blocks, "MAX_LINE_BYTES", 100)
+    monkeypatch.setattr(blocks, "MAX_ROW_BYTES", 100)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 32)
     fits, long = (b'{"text":"%s"}' % (b"x" * size) for size in (89, 89 + excess))
     rows, _, rejects = read(b"\n".join([long, fits, long, long, b'{"text":""}', long]))

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardwell.formats.jsonl import Pick, read_rows
+from shardwell.formats.jsonl import Pick, read_picks
 from shardwell.formats.jsonl.careful import LineParser
 from shardwell.model.columns import json_column
 from tests.support.jsonl import Arriving, parsing
@@ -107,7 +107,7 @@ def outcome(data, path, picks=PICKS, block_bytes=None):
     """All that a reader can see. `repr` tells -0.0 from 0.0."""
     rows, rejects = [], []
     with parsing(path, block_bytes):
-        for part in read_rows(Arriving(data), picks):
+        for part in read_picks(Arriving(data), picks):
             part.batch.validate(full=True)
             places = (part.numbers.tolist(), part.lines.tolist(), part.repaired.tolist())
             rows += zip(map(repr, part.batch.to_pylist()), *places, strict=True)
@@ -195,7 +195,7 @@ def test_floats_are_correctly_rounded(numbers):
     numbers += ["9007199254740993", "2.2250738585072011e-308", "4.9e-324", "1.7976931348623157e308", "1e23"]
     data = "".join(f'{{"f":{number}}}\n' for number in numbers).encode()
     with parsing("fast"):
-        (rows,) = read_rows(Arriving(data), [PICKS[4]])
+        (rows,) = read_picks(Arriving(data), [PICKS[4]])
     assert rows.batch["f"].to_numpy().tobytes() == struct.pack(f"{len(numbers)}d", *map(float, numbers))
 
 
@@ -218,7 +218,7 @@ def test_scores_are_correctly_rounded():
         numbers.append(f"{rng.choice(['', '-'])}{whole}.{decimals:0{rng.randrange(1, 25)}}{exponent}")
     data = "".join(f'{{"q":{{"a":[[0,1,{number}]]}}}}\n' for number in numbers).encode()
     with parsing("fast"):
-        (rows,) = read_rows(Arriving(data), [PICKS[-3]])
+        (rows,) = read_picks(Arriving(data), [PICKS[-3]])
     assert rows.batch["first"].to_numpy().tobytes() == struct.pack(f"{len(numbers)}d", *map(float, numbers))
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from shardwell.datasets import read_jsonl, read_parquet
 from shardwell.errors import DataError
-from shardwell.formats.parquet_writer import ParquetParts
+from shardwell.formats.parquet_writer import ParquetFiles
 from shardwell.model.ledger import UNDECLARED, WARNINGS
 from tests.support.declarations import write
 from tests.support.inputs import LocalInput, recording_ledger
@@ -29,7 +29,7 @@ def read(folder, how, rows, reader=None, **types):
     with parsing(how):
         reader = reader or (read_parquet if how == "parquet" else read_jsonl)
         batches = list(reader(LocalInput(folder / "a"), schema, ledger))
-    parts = ParquetParts(folder / "out", schema)
+    parts = ParquetFiles(folder / "out", schema)
     for batch in batches:
         batch.validate(full=True)
         parts.write(batch)

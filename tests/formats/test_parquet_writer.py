@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwell.formats import parquet_writer
-from shardwell.formats.parquet_writer import ParquetParts
+from shardwell.formats.parquet_writer import ParquetFiles
 from shardwell.model.columns import text_column
 
 SCHEMA = pa.schema(
@@ -45,7 +45,7 @@ ROWS = [
 
 
 def write(folder, cuts=(), **options):
-    writer = ParquetParts(folder, SCHEMA, **options)
+    writer = ParquetFiles(folder, SCHEMA, **options)
     for start, end in pairwise([0, *sorted(cuts), len(ROWS)]):
         writer.write(pa.RecordBatch.from_pylist(ROWS[start:end], SCHEMA))
     return writer
@@ -77,7 +77,7 @@ def test_the_same_rows_give_the_same_bytes_in_any_batches(tmp_path, small_groups
 
 
 def test_no_rows_give_one_readable_file(tmp_path):
-    (part,) = ParquetParts(tmp_path, SCHEMA).close()
+    (part,) = ParquetFiles(tmp_path, SCHEMA).close()
     table = pq.read_table(part.path)
     assert (part.rows, table.num_rows, table.schema.names) == (0, 0, SCHEMA.names)
     assert table.schema.field("text").metadata == SCHEMA.field("text").metadata

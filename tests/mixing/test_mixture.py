@@ -190,7 +190,7 @@ def test_a_trace_covers_the_sample_and_leads_to_upstreams_lines(copy, home, tmp_
         ),
         (lambda home: shardwell.mix({"math": 1}, store=home), "sequence_length=2048"),
         (lambda home: mix(home).batches(10, world_size=4), "world_size=4 does not divide it"),
-        (lambda home: mix(home).batches(8, rank=4, world_size=4), "none is 4"),
+        (lambda home: mix(home).batches(8, rank=4, world_size=4), "below world_size=4"),
         (lambda home: mix(home).batches(8, start=5, stop=4), "stop takes a whole number of at least 5"),
         (lambda home: mix(home).then(-1, {"web": 1}), "at takes a whole number"),
         (lambda home: mix(home)[-1], "index takes a whole number"),

@@ -1,5 +1,6 @@
 import json
 from decimal import Decimal
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -7,11 +8,15 @@ import pytest
 
 import shardwell
 from shardwell.errors import UsageError
-from shardwell.reading.head import first_rows
+from shardwell.reading.head import rows_in_order
 from shardwell.reading.json_rows import json_lines
 from tests.support.criteo import write_criteo_mirror
 from tests.support.declarations import sync
 from tests.support.revisions import numbered_revision
+
+
+def first_rows(revision, count, split, columns):
+    return list(islice(rows_in_order(revision, split, columns), count))
 
 
 @pytest.mark.parametrize("count", [1, 9, 1025, 2000, 10**12])

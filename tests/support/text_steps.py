@@ -35,10 +35,10 @@ def through(texts, *steps, folder=Path()):
     origins = pa.array(map(str, range(len(column))), pa.string())
     batch = Batch(pa.record_batch({"text": column, ORIGIN: origins}), "train")
     named = [(type(step).__name__, step) for step in steps]
-    checked, findings = check_steps(named, batch.rows.schema, "text", folder=folder, store="", kept=None)
+    checked, step_inputs = check_steps(named, batch.rows.schema, "text", folder=folder, store="", kept=None)
     outcome = Outcome([None] * len(column))
     for one in checked:
-        files = {name: findings.contents[file.path] for name, file in one.files.items()}
+        files = {name: step_inputs.contents[file.path] for name, file in one.files.items()}
         ready = Ready(schema=one.schema, output=one.output, text="text", values=one.values, file=files.get)
         if len(batch):
             batch._through(one.step.open(ready), outcome)

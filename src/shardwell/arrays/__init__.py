@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shardwell.arrays.layouts import split_arrays
 from shardwell.arrays.selecting import select_batch
 from shardwell.datasets.numpyro.upstream import source
-from shardwell.reading.order import whole_number
+from shardwell.model.numbers import whole_number
 from shardwell.reading.refs import Location
 
 __all__ = [

@@ -96,7 +96,7 @@ def _status(shelf: Shelf) -> dict[str, Any]:
     refresh = "on hold" if shelf.on_hold(commit) else "on" if shelf.tracking(commit).refresh else "off"
     return {
         "dataset": str(shelf),
-        "ref": f"{shelf}@{commit.number}",
+        "ref": shelf.ref(commit.number),
         "rows": commit.rows.kept,
         "bytes": commit.size,
         "shards": commit.shards,

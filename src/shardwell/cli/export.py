@@ -13,7 +13,7 @@ from shardwell.reading.refs import find_commit
 def export(args: argparse.Namespace) -> Output:
     shelf, commit = find_commit(args.ref, args.store)
     done = export_revision(shelf, commit, args.directory, args.format)
-    ref = f"{shelf}@{commit.number}"
+    ref = shelf.ref(commit.number)
     what = f"{ref} ({plural(commit.rows.kept, 'row')}, {done.file_format})"
     return Output(
         value={

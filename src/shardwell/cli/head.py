@@ -18,6 +18,7 @@ from shardwell.curate.parser import parse
 from shardwell.curate.usage import doubts
 from shardwell.errors import UsageError
 from shardwell.model.batch import KEPT
+from shardwell.model.numbers import whole_number
 from shardwell.model.step import ORIGIN
 from shardwell.model.text import one_line, plural
 from shardwell.reading.dropped import RULE, DroppedFiles
@@ -31,8 +32,7 @@ _HELD_CHARACTERS = 16 << 20
 
 
 def head(args: argparse.Namespace) -> Output:
-    if args.rows < 1:
-        raise UsageError(f"-n takes a whole number of at least 1, not {args.rows}.")
+    whole_number("-n", args.rows, 1)
     revision = api.open(args.ref, args.store)
     columns = [name.strip() for name in args.columns.split(",")] if args.columns else None
     if args.dropped is not None:

@@ -24,7 +24,7 @@ from shardwell.info.wording import (
     facts,
     number,
     percent,
-    published,
+    published_at,
     stored_size,
     type_name,
     unit_of,
@@ -50,7 +50,7 @@ def info(args: argparse.Namespace) -> Output:
         return Output(msgspec.json.decode(found.as_json) | (steps if commit.lineage else {}))
     counts = ((name, count) for name, count in msgspec.structs.asdict(commit.rows).items() if count)
     lines = {
-        "version": f"{found.version}, published {published(commit)}",
+        "version": f"{found.version}, published {published_at(commit)}",
         "rows": ", ".join(f"{count:,} {name}" for name, count in counts) or "none",
         "shards": f"{commit.shards:,}"
         + (f", and {len(commit.failures):,} failed" if commit.failures else ""),
@@ -63,7 +63,7 @@ def info(args: argparse.Namespace) -> Output:
         "facts": one_line(", ".join(f"{key} {value}" for key, value in facts(commit.metadata)), 96),
     }
     sizes = [(name, it.num_examples, it.num_shards, size(it.num_bytes)) for name, it in found.splits.items()]
-    ref = f"{shelf}@{commit.number}"
+    ref = shelf.ref(commit.number)
     parts = [
         "\n".join([ref, *textwrap.wrap(one_line(found.description, 400), 100)]),
         table((key, value) for key, value in lines.items() if value),
@@ -88,7 +88,7 @@ def _steps(shelf: Shelf, commit: Commit) -> list[str]:
         for rule, n in commit.dropped.items()
         if n
     ]:
-        more = f"\n`shardwell head {shelf}@{commit.number} --dropped` shows more." * bool(examples)
+        more = f"\n`shardwell head {shelf.ref(commit.number)} --dropped` shows more." * bool(examples)
         parts.append(table(rules, ["dropped", "by the rule", "such as"]) + more)
     return parts
 
@@ -98,7 +98,7 @@ def log(args: argparse.Namespace) -> Output:
     shelf, numbers, _ = find_history(args.ref, args.store)
     pinned, entries, rows = shelf.pinned(), [], []
     for commit in map(shelf.commit, reversed(numbers)):
-        entry: dict[str, Any] = {"ref": f"{shelf}@{commit.number}"}
+        entry: dict[str, Any] = {"ref": shelf.ref(commit.number)}
         for key in ("number", "created", "shards", "size", "rows", "changes", "rollback_of"):
             entry[key] = msgspec.to_builtins(getattr(commit, key))
         entry |= {
@@ -121,7 +121,7 @@ def log(args: argparse.Namespace) -> Output:
         rows.append(
             (
                 entry["ref"],
-                published(commit),
+                published_at(commit),
                 commit.rows.kept,
                 size(commit.size),
                 commit.shards,
@@ -186,14 +186,14 @@ def report(args: argparse.Namespace) -> Output:
         path.write_bytes(page)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from None
-    return Output({"ref": f"{shelf}@{commit.number}", "path": str(path)}, str(path))
+    return Output({"ref": shelf.ref(commit.number), "path": str(path)}, str(path))
 
 
 def _ref_before(ref: str, store: str | None) -> str:
     shelf, commit = find_commit(ref, store)
     if commit.number == 1:
         raise UsageError(f"{shelf}@1 is the first revision. Name another to compare it with.")
-    return f"{shelf}@{commit.number - 1}"
+    return shelf.ref(commit.number - 1)
 
 
 def _features(found: DatasetInfo, ref: str) -> str:

@@ -18,7 +18,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from shardwell.cli.output import Output
-from shardwell.datasets.declared import toml_text
 from shardwell.datasets.declared.declaration import check_name, to_document
 from shardwell.datasets.declared.draft import guess, with_folder_columns
 from shardwell.datasets.declared.files import check_entry, is_glob
@@ -28,10 +27,11 @@ from shardwell.datasets.declared.members import ARCHIVE, cut_members, is_hidden,
 from shardwell.datasets.declared.samples import Sample, member_samples
 from shardwell.datasets.registry import BUILT_IN
 from shardwell.errors import DataError, UsageError
+from shardwell.formats import toml_text
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute, is_http
 from shardwell.model.text import one_line
-from shardwell.transfer.sample import first_bytes, last_bytes, whole_file
+from shardwell.transfer.sample import first_bytes, last_bytes, local_copy
 from shardwell.transfer.upstream import glob_files
 
 SAMPLED_FILES = 6
@@ -56,7 +56,7 @@ class _Argument:
 
 
 @dataclass(frozen=True)
-class _DataFile:
+class _InputFile:
     location: str
     member: str
     sample: Sample
@@ -127,7 +127,7 @@ def _argument(given: str, doubts: list[str]) -> _Argument:
 
 def _entries(
     arguments: list[_Argument], folder: Path, doubts: list[str]
-) -> dict[tuple[str, str], list[_DataFile]]:
+) -> dict[tuple[str, str], list[_InputFile]]:
     """Each absolute entry with its pattern of members, and the files that it stands for, all of one split."""
     inside: dict[str, list[str]] = {}
     found = [list(_data_files(argument, folder, inside, doubts)) for argument in arguments]
@@ -136,7 +136,7 @@ def _entries(
     splits, unsure = splits_of(paths)
     doubts += unsure
     left = iter(splits)
-    entries: dict[tuple[str, str], list[_DataFile]] = {}
+    entries: dict[tuple[str, str], list[_InputFile]] = {}
     for argument, files in zip(arguments, found, strict=True):
         placed = [replace(file, split=next(left)) for file in files]
         outer, inner = _file_patterns(argument, placed), _member_patterns(argument, placed, inside)
@@ -149,16 +149,16 @@ def _entries(
 
 def _data_files(
     argument: _Argument, folder: Path, inside: dict[str, list[str]], doubts: list[str]
-) -> Iterator[_DataFile]:
+) -> Iterator[_InputFile]:
     """`inside` gets the names in each archive. Of many, the later are taken to be like the first few."""
     members: dict[str, Sample] = {}
     chosen: list[str] = []
     for location in argument.files:
         name = posixpath.basename(_plain(location))
-        whole = partial(whole_file, location, folder)
+        whole = partial(local_copy, location, folder)
         sample = Sample(name, partial(first_bytes, location), whole, partial(last_bytes, location))
         if not (argument.members or ARCHIVE.search(name)):
-            yield _DataFile(location, "", sample)
+            yield _InputFile(location, "", sample)
             continue
         if not members or len(inside) < SAMPLED_FILES:
             members = member_samples(sample, folder)
@@ -176,10 +176,10 @@ def _data_files(
                     f'{name} holds no {wanted}. It has {some}. Name members as in "{name}::*.txt".'
                 )
         inside[location] = list(members)
-        yield from (_DataFile(location, member, members[member]) for member in chosen)
+        yield from (_InputFile(location, member, members[member]) for member in chosen)
 
 
-def _file_patterns(argument: _Argument, files: list[_DataFile]) -> dict[str, str]:
+def _file_patterns(argument: _Argument, files: list[_InputFile]) -> dict[str, str]:
     """Patterns where they mix no splits, so that later files are picked up too."""
     one_by_one = {file.location: file.location for file in files}
     splits = {file.location: file.split for file in files}
@@ -203,7 +203,7 @@ def _file_patterns(argument: _Argument, files: list[_DataFile]) -> dict[str, str
 
 
 def _member_patterns(
-    argument: _Argument, files: list[_DataFile], inside: dict[str, list[str]]
+    argument: _Argument, files: list[_InputFile], inside: dict[str, list[str]]
 ) -> dict[tuple[str, str], str]:
     archives: dict[str, dict[str, str]] = {}
     for file in files:
@@ -219,7 +219,7 @@ def _member_patterns(
     return found
 
 
-def _folder_doubts(files: list[_DataFile]) -> list[str]:
+def _folder_doubts(files: list[_InputFile]) -> list[str]:
     """Text has no other place for a label than its folder, as in pos/1.txt and neg/1.txt."""
     paths = [_path(file, file.location) for file in files]
     depth = len(shared_folders(paths))
@@ -246,11 +246,11 @@ def _plain(location: str) -> str:
     return unquote(redact(location).partition("?")[0]) if is_http(location) else location
 
 
-def _path(file: _DataFile, location: str) -> str:
+def _path(file: _InputFile, location: str) -> str:
     return posixpath.join(_plain(location), file.member) if file.member else _plain(location)
 
 
-def _to_sample(entries: dict[tuple[str, str], list[_DataFile]]) -> list[_DataFile]:
+def _to_sample(entries: dict[tuple[str, str], list[_InputFile]]) -> list[_InputFile]:
     """Spread over the entries, since columns differ most between splits."""
     files = [file for row in zip_longest(*entries.values()) for file in row if file]
     if len(files) <= SAMPLED_FILES or 1 < len(entries) <= SAMPLED_FILES:

@@ -22,7 +22,7 @@ def verify(args: argparse.Namespace) -> Output:
     from shardwell.store import integrity
 
     shelf, commit = find_commit(args.ref, args.store)
-    ref = f"{shelf}@{commit.number}"
+    ref = shelf.ref(commit.number)
     with showing(ref, "verify") as progress:
         verdict = integrity.verify(shelf, commit, progress)
     damaged = [

@@ -18,7 +18,7 @@ class Output:
     error: str = ""
     """For standard error, with or without `--json`."""
     printed: bool = False
-    """The command has printed its own output, because it went on running afterwards."""
+    """The command has printed its own output."""
 
 
 def table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), indent: str = "") -> str:

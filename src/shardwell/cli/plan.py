@@ -15,27 +15,28 @@ from shardwell.engine.job import Job
 from shardwell.engine.plan import make_plan
 from shardwell.engine.request import make_job
 from shardwell.errors import UsageError
+from shardwell.model.numbers import whole_number
 from shardwell.model.text import plural, size
 from shardwell.transfer.local_site import LocalSite
 
 
 def plan(args: argparse.Namespace) -> Output:
-    if args.sample is not None and args.sample < 1:
-        raise UsageError(f"--sample takes a whole number of at least 1, not {args.sample}.")
+    if args.sample is not None:
+        whole_number("--sample", args.sample, 1)
     job, site = make_job(args.dataset, options_of(args)), LocalSite()
     waiting = []
-    while job.materials and isinstance(job.materials.source, Job):
+    while job.recipe_inputs and isinstance(job.recipe_inputs.source, Job):
         waiting.append(
-            f"{job.shelf} is made once {job.materials.source.shelf} is synced, so this is that plan."
+            f"{job.shelf} is made once {job.recipe_inputs.source.shelf} is synced, so this is that plan."
         )
-        job = job.materials.source
+        job = job.recipe_inputs.source
     if args.sample and waiting:
         raise UsageError(f"--sample tries a recipe on stored rows. Sync a few shards of {job.shelf} first.")
     if args.sample and not (job.pipeline.one_pass or job.definition.recipe):
         raise UsageError(f"--sample does not apply to {job.shelf}: its rows depend on all of its input.")
     planned = make_plan(job, site)
     cost, to_build = estimate(planned), len(planned.to_build)
-    listed, unlisted = planned.size, [] if planned.supply.is_whole else planned.unlisted
+    listed, unlisted = planned.size, [] if planned.source.is_whole else planned.unlisted
     warnings = [*waiting, *planned.warnings]
     value: dict[str, Any] = {
         "dataset": str(job.shelf),
@@ -57,8 +58,8 @@ def plan(args: argparse.Namespace) -> Output:
         ("shards", f"{listed:,} listed: {to_build:,} to build, {listed - to_build:,} reused"),
         *_costs(cost),
     ]
-    if planned.supply.doubted:
-        doubted = plural(len(planned.supply.doubted), "shard")
+    if planned.source.doubted:
+        doubted = plural(len(planned.source.doubted), "shard")
         facts.append(("in doubt", f"{doubted} of those to build: fetched again, and kept if the same"))
     if planned.damaged:
         facts.append(("damaged", f"{plural(len(planned.damaged), 'stored file')}, which the sync repairs"))

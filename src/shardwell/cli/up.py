@@ -12,16 +12,17 @@ from pathlib import Path
 
 from shardwell.cli.output import Output, table
 from shardwell.deployments.schedule import refresh_cron
-from shardwell.errors import ShardwellError, UsageError
+from shardwell.errors import ShardwellError
 from shardwell.launcher.platform import Platform, keep_running, running
+from shardwell.model.numbers import whole_number
 from shardwell.model.settings import data_folder, store_location
 from shardwell.model.text import printable
 from shardwell.tasks.direct import no_proxy_for
 
 
 def up(args: argparse.Namespace) -> Output:
-    if args.workers is not None and args.workers < 1:
-        raise UsageError(f"--workers takes a whole number of at least 1, not {args.workers}.")
+    if args.workers is not None:
+        whole_number("--workers", args.workers, 1)
     store, cron = store_location(args.store), refresh_cron(args.refresh_cron)
     # A database for each port, so that two platforms can run side by side.
     home = Path(data_folder(), f"prefect-{args.port}")

@@ -18,13 +18,13 @@ from shardwell.store.shelf import Shelf
 def pin(args: argparse.Namespace) -> Output:
     shelf, commit = find_commit(args.ref, args.store)
     upkeep.pin(shelf, commit)
-    ref = f"{shelf}@{commit.number}"
+    ref = shelf.ref(commit.number)
     return Output({"ref": ref, "pinned": True}, f"Pinned {ref}: gc keeps it.")
 
 
 def unpin(args: argparse.Namespace) -> Output:
     shelf, commit = find_commit(args.ref, args.store)
-    ref, pinned = f"{shelf}@{commit.number}", shelf.pinned()
+    ref, pinned = shelf.ref(commit.number), shelf.pinned()
     shelf.unpin(commit.number)
     others = f" Pinned: {', '.join(f'@{number}' for number in pinned)}." if pinned else ""
     return Output(
@@ -39,7 +39,7 @@ def rollback(args: argparse.Namespace) -> Output:
         raise UsageError(
             f"Say which revision to go back to, as in {shelf}@1. `shardwell log {shelf}` lists them."
         )
-    ref, source = f"{shelf}@{upkeep.roll_back(shelf, old).number}", f"{shelf}@{old.number}"
+    ref, source = shelf.ref(upkeep.roll_back(shelf, old).number), shelf.ref(old.number)
     text = f"Published {ref} with the content of {source}. Refreshes skip it until you sync it again."
     return Output({"ref": ref, "rollback_of": source}, text)
 

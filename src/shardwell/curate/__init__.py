@@ -1,1 +1,1 @@
-"""Recipes that change a dataset's rows: filters, expressions, deduplication, columns. Private."""
+"""The expression language, and the options `--filter`, `--where`, `--dedup` and `--columns`."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Sequence
 
 import pyarrow as pa
 
 from shardwell.curate.syntax import spell_column
 from shardwell.errors import UsageError
-from shardwell.model.text import one_line
+from shardwell.model.text import nearest, one_line
 
 
 def projection(schema: pa.Schema, columns: Sequence[str], origin: str) -> pa.Schema:
@@ -24,9 +23,9 @@ def projection(schema: pa.Schema, columns: Sequence[str], origin: str) -> pa.Sch
 
 
 def no_such_column(name: str, names: Sequence[str]) -> str:
-    by_lower = {other.lower(): other for other in names}
-    near = difflib.get_close_matches(name.lower()[:200], by_lower, 1)
-    near = near or [other for other in by_lower if name.lower() in other]
+    near = nearest(name, tuple(names)) or next(
+        (other for other in names if name.lower() in other.lower()), None
+    )
     listed = ", ".join(map(spell_column, names))
-    hint = f"Did you mean {spell_column(by_lower[near[0]])}?" if near else f"The columns are {listed}."
+    hint = f"Did you mean {spell_column(near)}?" if near else f"The columns are {listed}."
     return f"There is no column {one_line(spell_column(name), 80)}. {one_line(hint, 2000)}"

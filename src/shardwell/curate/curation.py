@@ -74,7 +74,7 @@ def truth_of(name: str, holds: Condition, batch: pa.RecordBatch) -> pa.Array:
         ) from None
 
 
-def parts_of(text: str, schema: pa.Schema, option: str) -> dict[str, Condition]:
+def rules_of(text: str, schema: pa.Schema, option: str) -> dict[str, Condition]:
     """The rules that an expression joins with `and`, by their names."""
     tree = parse(text, option)
     try:

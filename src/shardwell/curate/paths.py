@@ -19,9 +19,8 @@ from shardwell.curate.kernels import Value
 from shardwell.curate.parser import MAX_DEPTH
 from shardwell.curate.syntax import Mistake, Node, spell, spell_column
 from shardwell.curate.terms import DECODED, LIST, MAP, STRUCT, TEXT, Term, applied, kind_of, require
-from shardwell.formats.findings import did_you_mean
 from shardwell.model.columns import is_json, is_list
-from shardwell.model.text import one_line
+from shardwell.model.text import did_you_mean, one_line
 
 Indices = npt.NDArray[np.int64]
 _Reach = tuple[pa.Field | None, Callable[[Value], Value]]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import posixpath
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -16,6 +15,7 @@ from shardwell.errors import DataError, UsageError
 from shardwell.model.columns import json_column, text_column
 from shardwell.model.dataset import About, Dataset, Input, Shard, Source, Upstream
 from shardwell.model.secrets import redact
+from shardwell.model.text import did_you_mean
 
 if TYPE_CHECKING:
     from shardwell.model.ledger import Ledger
@@ -56,9 +56,8 @@ def dolma(config: str | None, settings: Mapping[str, str]) -> Dataset:
     refuse_settings("dolma", settings)
     config = config or default_config("dolma")
     if config not in RELEASES:
-        near = difflib.get_close_matches(config.lower().replace(".", "_"), RELEASES, 1)
-        hint = f"Did you mean {near[0]}? " if near else ""
-        raise UsageError(f"dolma has no config {config!r}. {hint}Its configs: {', '.join(RELEASES)}.")
+        hint = did_you_mean(config.replace(".", "_"), RELEASES)
+        raise UsageError(f"dolma has no config {config!r}.{hint} Its configs: {', '.join(RELEASES)}.")
     version, release = RELEASES[config]
     return Dataset(
         name="dolma",

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from shardwell.errors import UsageError
+from shardwell.model.text import did_you_mean
 
 if TYPE_CHECKING:
     from shardwell.model.dataset import Dataset
@@ -57,11 +57,8 @@ def load(name: str, config: str | None, settings: Mapping[str, str]) -> Dataset:
     """An entry point may name a factory, or a `Dataset` that has one config and no settings."""
     target = BUILT_IN.get(name) or known().get(name)
     if target is None:
-        by_lower = {other.lower(): other for other in known()}
-        near = difflib.get_close_matches(name.lower(), by_lower, 1)
-        hint = f"Did you mean {by_lower[near[0]]}? " if near else ""
         raise UsageError(
-            f"There is no dataset {name!r}. {hint}`shardwell list` shows them all; "
+            f"There is no dataset {name!r}.{did_you_mean(name, known())} `shardwell list` shows them all; "
             "for your own, give the path of a .toml declaration."
         )
     try:

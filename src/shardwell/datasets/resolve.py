@@ -1,4 +1,4 @@
-"""From a recorded recipe back to its dataset."""
+"""From a `Definition` back to its dataset."""
 
 from __future__ import annotations
 

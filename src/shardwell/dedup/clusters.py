@@ -13,7 +13,16 @@ from typing import Any
 import numpy as np
 
 from shardwell.dedup.links import ends_of, keep_by_first, keep_spread, leading_back, to_stars
-from shardwell.dedup.shuffle import Bounds, Pile, Portion, chunks, even_portions, narrow, piles_of, records_in
+from shardwell.dedup.shuffle import (
+    Bounds,
+    Partition,
+    Pile,
+    chunks,
+    even_portions,
+    narrow,
+    piles_of,
+    records_in,
+)
 from shardwell.model.receipt import Receipt
 from shardwell.model.stage import Outcome, RunStage, Workspace
 
@@ -40,24 +49,24 @@ def cluster(run: RunStage, links: list[Pile], shift: int, bounds: Bounds) -> lis
     return piles_of(over("cluster", turn, _finish, limit, shift=shift))
 
 
-def _join(portion: Portion, workspace: Workspace) -> Outcome:
+def _join(partition: Partition, workspace: Workspace) -> Outcome:
     """A row with links to several earlier ones joins those. Both ends of each link then get it."""
-    later, earlier = to_stars(leading_back(portion.tables(workspace)))
+    later, earlier = to_stars(leading_back(partition.tables(workspace)))
     if not len(later):
         return Outcome()
     return Outcome((keep_spread(workspace, np.append(later, earlier), np.append(earlier, later)),))
 
 
-def _jump(portion: Portion, workspace: Workspace, *, limit: int) -> Outcome:
+def _jump(partition: Partition, workspace: Workspace, *, limit: int) -> Outcome:
     """A link to a row moves on to the earliest row that that one has a link to."""
-    later, earlier = leading_back(portion.tables(workspace))
+    later, earlier = leading_back(partition.tables(workspace))
     order = np.lexsort((earlier, later))
     later, earlier = later[order], earlier[order]
     unsettled = bool(np.any((np.diff(later) == 0) & (np.diff(earlier) != 0)))
     later = np.append(later, np.iinfo(np.int64).max)
     files = []
     # Any number of links may lead to one row, so they are never all held.
-    for rows, others in map(ends_of, chunks(portion.tables(workspace), limit)):
+    for rows, others in map(ends_of, chunks(partition.tables(workspace), limit)):
         targets, sources = rows[rows < others], others[rows < others]
         at = np.searchsorted(later, targets)
         moves = later[at] == targets
@@ -68,6 +77,6 @@ def _jump(portion: Portion, workspace: Workspace, *, limit: int) -> Outcome:
     return Outcome(tuple(files), metadata={"unsettled": unsettled})
 
 
-def _finish(portion: Portion, workspace: Workspace, *, shift: int) -> Outcome:
-    stars = to_stars(leading_back(portion.tables(workspace)))
+def _finish(partition: Partition, workspace: Workspace, *, shift: int) -> Outcome:
+    stars = to_stars(leading_back(partition.tables(workspace)))
     return Outcome((keep_by_first(workspace, stars, shift),) if len(stars.later) else ())

@@ -15,7 +15,7 @@ from shardwell.model.batch import Batch
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Workspace
 
-RULE = "duplicate"
+DUPLICATE = "duplicate"
 
 
 class BlockVerdict(NamedTuple):
@@ -50,7 +50,7 @@ class Dropper:
                 leaves[rows[low:high] - offset] = True
                 kept += table["kept"][low:high].chunks
         if leaves.any():
-            batch.drop({RULE: leaves}, kept=pa.concat_arrays(kept))
+            batch.drop({DUPLICATE: leaves}, kept=pa.concat_arrays(kept))
 
     def _load(self, verdict: BlockVerdict) -> pa.Table:
         if verdict.split not in self._held or self._held[verdict.split][0] is not verdict:

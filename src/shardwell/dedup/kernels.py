@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.formats.compiled import inlined, kernel
+from shardwell.formats.instructions import scattered
 
 Array = NDArray[Any]
 
@@ -18,14 +19,6 @@ UNKNOWN, JOINS, STANDS_ALONE = 0, 1, 2
 _U = np.uint64
 _STEP = _U(0x9E3779B97F4A7C15)
 _OTHER_STEP = _U(0xD6E8FEB86659FD93)
-
-
-@inlined
-def _mix(value: Any) -> Any:
-    """The finaliser of SplitMix64."""
-    value = (value ^ (value >> _U(30))) * _U(0xBF58476D1CE4E5B9)
-    value = (value ^ (value >> _U(27))) * _U(0x94D049BB133111EB)
-    return value ^ (value >> _U(31))
 
 
 @inlined
@@ -81,7 +74,7 @@ def hash_grams(words: Array, bounds: Array, size: int, short: bool, grams: Array
     for _ in range(size):
         leaving *= _STEP
     for at in range(_U(bounds[len(bounds) - 1])):
-        words[at] = _mix(words[at])
+        words[at] = scattered(words[at])
     count = _U(0)
     gram_bounds[0] = 0
     for row in range(len(bounds) - 1):
@@ -90,11 +83,11 @@ def hash_grams(words: Array, bounds: Array, size: int, short: bool, grams: Array
         for at in range(start, min(full, stop)):
             rolling = rolling * _STEP + words[at]
         if full <= stop or (short and start < stop):
-            grams[count] = _mix(rolling)
+            grams[count] = scattered(rolling)
             count += _U(1)
         for at in range(full, stop):
             rolling = rolling * _STEP + (words[at] - words[at - _U(size)] * leaving)
-            grams[count] = _mix(rolling)
+            grams[count] = scattered(rolling)
             count += _U(1)
         gram_bounds[row + 1] = count
 
@@ -134,11 +127,11 @@ def hash_bands(halves: Array, bounds: Array, factors: Array, rows: int, least: A
                 other = min(_permuted(c, factor), _permuted(d, factor))
                 least[lane] = min(least[lane], min(one, other))
         for band in range(out.shape[2]):
-            first = second = _mix(_U(band + 1))
+            first = second = scattered(_U(band + 1))
             for place in range(_U(band * rows), _U(band * rows + rows)):
                 first = (first ^ (first >> _U(32)) ^ _U(least[place])) * _STEP
                 second = ((second ^ (second >> _U(29))) + _U(least[place])) * _OTHER_STEP
-            out[0, count, band], out[1, count, band] = _mix(first), _mix(second)
+            out[0, count, band], out[1, count, band] = scattered(first), scattered(second)
         count += 1
 
 

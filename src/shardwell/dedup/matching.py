@@ -10,30 +10,30 @@ from numpy.typing import NDArray
 
 from shardwell.dedup.links import Numbers, RowLinks, keep_by_first, keep_spread, to_stars
 from shardwell.dedup.parts import keep_keyed
-from shardwell.dedup.shuffle import MERGED, Portion, chunks
+from shardwell.dedup.shuffle import MERGED, Partition, chunks
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Outcome, Workspace
 
 
-def match(portion: Portion, workspace: Workspace, *, limit: int, shift: int | None = None) -> Outcome:
-    """With a `shift`, the portion is all that there is and fits the limit, so its clusters are finished."""
-    return Outcome(tuple(_match(portion, workspace, limit, shift)[1]))
+def match(partition: Partition, workspace: Workspace, *, limit: int, shift: int | None = None) -> Outcome:
+    """With a `shift`, the partition is all that there is and fits the limit, so its clusters are finished."""
+    return Outcome(tuple(_match(partition, workspace, limit, shift)[1]))
 
 
-def match_and_merge(portion: Portion, workspace: Workspace, *, limit: int) -> Outcome:
+def match_and_merge(partition: Partition, workspace: Workspace, *, limit: int) -> Outcome:
     """Also keeps the first record of each key, to be matched with those of other groups of shards."""
-    firsts, links = _match(portion, workspace, limit, None)
-    merged = [keep_keyed(workspace, "keys", table, portion.keys, split=MERGED) for table in firsts]
+    firsts, links = _match(partition, workspace, limit, None)
+    merged = [keep_keyed(workspace, "keys", table, partition.keys, split=MERGED) for table in firsts]
     return Outcome((*merged, *links))
 
 
 def _match(
-    portion: Portion, workspace: Workspace, limit: int, shift: int | None
+    partition: Partition, workspace: Workspace, limit: int, shift: int | None
 ) -> tuple[list[pa.Table], list[OutputFile]]:
     firsts: list[pa.Table] = []
     files = []
     # Different keys are spread evenly. Only a key that is very common makes for more than one chunk.
-    for chunk in chunks(portion.tables(workspace), limit):
+    for chunk in chunks(partition.tables(workspace), limit):
         table = pa.concat_tables([*firsts, chunk]).combine_chunks()
         repeats, links = _repeats(*(table[name].to_numpy() for name in ("key", "check", "row")))
         firsts = [table.filter(~repeats)]

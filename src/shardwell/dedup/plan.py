@@ -1,6 +1,6 @@
 """The order of the work between the two passes: match, cluster, name, judge.
 
-A corpus that fits one unit takes two tasks, because `match` then clusters too, and `name` judges.
+A corpus that fits one unit takes at most two tasks, because `match` then clusters too, and `name` judges.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from shardwell.dedup.dropping import BlockVerdict
 from shardwell.dedup.keys import RowBlock, number_rows
 from shardwell.dedup.matching import match, match_and_merge
 from shardwell.dedup.parts import KeyedFile
-from shardwell.dedup.shuffle import Bounds, Pile, even_portions, narrow, piles_of, portions, records_in
+from shardwell.dedup.shuffle import Bounds, Pile, even_portions, narrow, partitions, piles_of, records_in
 from shardwell.dedup.sizes import add_sizes
 from shardwell.dedup.verdicts import judge_blocks, name_firsts
 from shardwell.model.receipt import Receipt
@@ -55,8 +55,8 @@ def _clusters(run: RunStage, blocks: Sequence[RowBlock], shift: int, bounds: Bou
     keys, links = narrow(run, "match", keys, limit, bounds.fan_in, match_and_merge)
     whole = not links and records_in(keys) <= limit
     units = [
-        portion.unit("match", match, limit=limit, shift=shift if whole else None)
-        for portion in even_portions(keys, limit)
+        partition.unit("match", match, limit=limit, shift=shift if whole else None)
+        for partition in even_portions(keys, limit)
     ]
     links += piles_of(run(units))
     return links if whole else cluster(run, links, shift, bounds)
@@ -85,7 +85,7 @@ def _units(
 ) -> list[Unit]:
     cuts = [*(span[0].base << shift for span in spans), spans[-1][-1].stop << shift]
     return [
-        portion.unit(
+        partition.unit(
             stage,
             partial(work, span),
             needs=[block.origins for block in span],
@@ -93,8 +93,8 @@ def _units(
             shift=shift,
             **more,
         )
-        for number, (span, portion) in enumerate(zip(spans, portions(piles, cuts), strict=True))
-        if portion.files
+        for number, (span, partition) in enumerate(zip(spans, partitions(piles, cuts), strict=True))
+        if partition.files
     ]
 
 

@@ -40,7 +40,7 @@ class Bounds:
 
 
 @dataclass(frozen=True)
-class Portion:
+class Partition:
     """What one unit reads."""
 
     keys: range
@@ -73,7 +73,7 @@ class Portion:
 
 
 Merge = Callable[..., Outcome]
-"""Takes a portion, a workspace and `limit`."""
+"""Takes a partition, a workspace and `limit`."""
 
 
 def piles_of(receipts: Iterable[Receipt]) -> list[Pile]:
@@ -85,20 +85,20 @@ def records_in(piles: Iterable[Pile]) -> int:
     return sum(file.file.rows for pile in piles for file in pile)
 
 
-def portions(piles: Sequence[Pile], cuts: Sequence[int]) -> list[Portion]:
+def partitions(piles: Sequence[Pile], cuts: Sequence[int]) -> list[Partition]:
     """One for the keys from each cut to the next."""
     files: list[list[KeyedFile]] = [[] for _ in cuts[1:]]
     for file in (file for pile in piles for file in pile):
         first = max(bisect_right(cuts, file.keys.start) - 1, 0)
         for taken in files[first : bisect_left(cuts, file.keys.stop)]:
             taken.append(file)
-    return [Portion(range(*keys), tuple(each)) for keys, each in zip(pairwise(cuts), files, strict=True)]
+    return [Partition(range(*keys), tuple(each)) for keys, each in zip(pairwise(cuts), files, strict=True)]
 
 
-def even_portions(piles: Sequence[Pile], limit: int) -> list[Portion]:
+def even_portions(piles: Sequence[Pile], limit: int) -> list[Partition]:
     """Of at most about `limit` records, if the keys are spread evenly."""
     bits = (max(records_in(piles) - 1, 0) // limit).bit_length()
-    return [each for each in portions(piles, range(0, 2**64 + 1, ALL_KEYS.stop >> bits)) if each.files]
+    return [each for each in partitions(piles, range(0, 2**64 + 1, ALL_KEYS.stop >> bits)) if each.files]
 
 
 def chunks(tables: Iterable[pa.Table], limit: int) -> Iterator[pa.Table]:
@@ -114,9 +114,11 @@ def chunks(tables: Iterable[pa.Table], limit: int) -> Iterator[pa.Table]:
         yield pa.concat_tables(pending)
 
 
-def _copy(portion: Portion, workspace: Workspace, *, limit: int) -> Outcome:
-    tables = chunks(portion.tables(workspace), limit)
-    return Outcome(tuple(keep_keyed(workspace, MERGED, each, portion.keys, split=MERGED) for each in tables))
+def _copy(partition: Partition, workspace: Workspace, *, limit: int) -> Outcome:
+    tables = chunks(partition.tables(workspace), limit)
+    return Outcome(
+        tuple(keep_keyed(workspace, MERGED, each, partition.keys, split=MERGED) for each in tables)
+    )
 
 
 def narrow(
@@ -136,7 +138,7 @@ def narrow(
             [each.unit("merge", merge, label=f"-{stage}-{level}-{at}", limit=limit) for at, each in work]
         )
         piles = [[] for _ in groups]
-        for (at, portion), receipt in zip(work, receipts, strict=True):
-            piles[at] += [KeyedFile(file, portion.keys) for file in receipt.outputs if file.split == MERGED]
+        for (at, partition), receipt in zip(work, receipts, strict=True):
+            piles[at] += [KeyedFile(file, partition.keys) for file in receipt.outputs if file.split == MERGED]
         others += piles_of(receipts)
     return piles, others

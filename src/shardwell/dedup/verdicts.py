@@ -15,14 +15,14 @@ from xxhash import xxh3_128_hexdigest
 
 from shardwell.dedup.keys import RowBlock, read_origins
 from shardwell.dedup.parts import encode, keep_keyed
-from shardwell.dedup.shuffle import Portion, chunks
+from shardwell.dedup.shuffle import Partition, chunks
 from shardwell.dedup.sizes import describe_sizes
 from shardwell.model.stage import Outcome, Workspace
 
 
 def name_firsts(
     blocks: Sequence[RowBlock],
-    portion: Portion,
+    partition: Partition,
     workspace: Workspace,
     *,
     shift: int,
@@ -38,7 +38,7 @@ def name_firsts(
     copies = np.zeros(len(origins), np.int64)
 
     def named() -> Iterator[pa.Table]:
-        for table in chunks(portion.tables(workspace), limit):
+        for table in chunks(partition.tables(workspace), limit):
             rows = table["row"].to_numpy()
             first = _rows_of(table, shift)[rows >= own] - blocks[0].base
             np.add.at(copies, first, 1)
@@ -56,9 +56,9 @@ def name_firsts(
 
 
 def judge_blocks(
-    blocks: Sequence[RowBlock], portion: Portion, workspace: Workspace, *, shift: int
+    blocks: Sequence[RowBlock], partition: Partition, workspace: Workspace, *, shift: int
 ) -> Outcome:
-    return _judge(blocks, portion.tables(workspace), workspace, shift)
+    return _judge(blocks, partition.tables(workspace), workspace, shift)
 
 
 def _judge(

@@ -9,8 +9,8 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwell.engine.holdings import ids
 from shardwell.engine.job import Job
+from shardwell.engine.receipt_tables import ids
 from shardwell.errors import DataError, MissingFile, TransientError
 from shardwell.model.dataset import Shard
 from shardwell.model.receipt import InputFile, Receipt
@@ -29,14 +29,14 @@ R = TypeVar("R")
 HASHED_PER_REFRESH = 10 * 10**9
 
 
-class Finding(Enum):
+class AuditResult(Enum):
     SAME = "same"
     DIFFERS = "differs"
     UNKNOWN = "unknown"
     """Upstream no longer has the file, or will not say."""
 
 
-def wanted_for(job: Job, hosts: UpstreamHosts, shard: Shard) -> tuple[FileRequest, ...]:
+def requests_for(job: Job, hosts: UpstreamHosts, shard: Shard) -> tuple[FileRequest, ...]:
     return tuple(hosts.wanted(role, source) for role, source in job.upstream.dataset.sources(shard).items())
 
 
@@ -54,14 +54,14 @@ def ask_upstream(hosts: UpstreamHosts, ask: Callable[[T], R], items: Sequence[T]
     return list(in_threads(ask, items, min(hosts.access.max_connections, 32)))
 
 
-def audit(receipt: Receipt, wanted: Sequence[FileRequest], hosts: UpstreamHosts) -> Finding:
+def audit(receipt: Receipt, wanted: Sequence[FileRequest], hosts: UpstreamHosts) -> AuditResult:
     files = {file.role: file for file in receipt.inputs}
     if files.keys() != {one.role for one in wanted}:
-        return Finding.DIFFERS
+        return AuditResult.DIFFERS
     for one in wanted:
-        if (finding := _audit_file(files[one.role], one, hosts)) is not Finding.SAME:
+        if (finding := _audit_file(files[one.role], one, hosts)) is not AuditResult.SAME:
             return finding
-    return Finding.SAME
+    return AuditResult.SAME
 
 
 def has_same_source(receipt: Receipt, wanted: Sequence[FileRequest]) -> bool:
@@ -121,19 +121,21 @@ def _next_to_hash(stored: pa.Table, cursor: int, budget: int) -> tuple[list[int]
     return turn, turn[-1] + 1 if turn else cursor
 
 
-def _audit_file(file: InputFile, wanted: FileRequest, hosts: UpstreamHosts) -> Finding:
+def _audit_file(file: InputFile, wanted: FileRequest, hosts: UpstreamHosts) -> AuditResult:
     if not _is_vouched_for(file, wanted):
-        return Finding.DIFFERS
+        return AuditResult.DIFFERS
     if wanted.pin and wanted.pin.sha256:
-        return Finding.SAME
+        return AuditResult.SAME
     url = next(url for url in wanted.urls if redact(url) == file.url)
     try:
         now = remote.probe(url, hosts.access)
     except MissingFile:
-        return Finding.SAME if file.sha256 is None else Finding.UNKNOWN
+        return AuditResult.SAME if file.sha256 is None else AuditResult.UNKNOWN
     except (DataError, TransientError):
-        return Finding.UNKNOWN
-    return Finding.DIFFERS if file.sha256 is None or now.contradicts(file.validators) else Finding.SAME
+        return AuditResult.UNKNOWN
+    return (
+        AuditResult.DIFFERS if file.sha256 is None or now.contradicts(file.validators) else AuditResult.SAME
+    )
 
 
 def _is_vouched_for(file: InputFile, wanted: FileRequest) -> bool:

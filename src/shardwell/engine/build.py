@@ -15,9 +15,16 @@ from shardwell.engine.job import Job
 from shardwell.engine.parts import Again, file_in_parts, stored_in_parts
 from shardwell.engine.rows import curated, refuse_unusable
 from shardwell.engine.scratch import is_in_store
-from shardwell.engine.stage import Built, Divided, Due
+from shardwell.engine.stage import Built, Divided, DueUnit
 from shardwell.engine.workspace import SourceDamaged, UnitWorkspace
-from shardwell.engine.writing import Inputs, Pass, faults_as_data_errors, from_rows, from_stored, receipt_of
+from shardwell.engine.writing import (
+    Inputs,
+    ShardPass,
+    faults_as_data_errors,
+    from_rows,
+    from_stored,
+    receipt_of,
+)
 from shardwell.model.dataset import Read, Shard, SplitBatch
 from shardwell.model.ledger import Ledger
 from shardwell.model.receipt import OutputFile, Receipt
@@ -42,11 +49,13 @@ class ShardUnit:
     verdicts: tuple[Verdict | None, ...] = ()
 
     @property
-    def whole(self) -> Pass:
-        return Pass(self.shard, self.segment, self.key, self.verdicts)
+    def whole(self) -> ShardPass:
+        return ShardPass(self.shard, self.segment, self.key, self.verdicts)
 
-    def due(self, job: Job, machines: int = 1) -> Due:
-        return Due(self.whole.task, self.shard.id, partial(_build_or_divide, job.for_workers, self, machines))
+    def due(self, job: Job, machines: int = 1) -> DueUnit:
+        return DueUnit(
+            self.whole.task, self.shard.id, partial(_build_or_divide, job.for_workers, self, machines)
+        )
 
 
 def build_shard(job: Job, unit: ShardUnit, site: Site) -> Built:
@@ -70,7 +79,7 @@ def _build(
             job, unit.requests or (), site, partial(_from_files, job, unit, site, after_files)
         )
     if isinstance(built, Built):
-        job.receipts_of(unit.segment).save(built.receipt)
+        job.receipt_folder(unit.segment).save(built.receipt)
     return built
 
 

@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from shardwell.engine.audit import ask_upstream
 from shardwell.engine.build import ShardUnit
-from shardwell.engine.holdings import in_order
 from shardwell.engine.job import Job
 from shardwell.engine.plan import Plan
+from shardwell.engine.receipt_tables import in_order
 from shardwell.errors import DataError, MissingFile, StoreError, TransientError
 from shardwell.model.settings import is_local
 from shardwell.model.text import size
@@ -54,9 +54,9 @@ def spread_over(items: Sequence[T], count: int) -> list[T]:
 def estimate(plan: Plan, *, ask: bool = True) -> Estimate:
     """Without `ask`, only pins and local files are looked at."""
     sample = spread_over(plan.to_build, SAMPLED_SHARDS)
-    units = list(plan.supply.units(sample))
+    units = list(plan.source.units(sample))
     if len(sample) < len(plan.to_build) and all(map(_is_pinned, units)):
-        everything = list(plan.supply.units(plan.to_build))
+        everything = list(plan.source.units(plan.to_build))
         units = everything if all(map(_is_pinned, everything)) else units
     sizes = ask_upstream(plan.hosts, partial(_input_size, plan.hosts.access, ask), units)
     known = [(unit, found) for unit, found in zip(units, sizes, strict=True) if found is not None]
@@ -126,7 +126,7 @@ def _measured_ratio(plan: Plan) -> float | None:
         read = manifest.total(manifest.files(table, "inputs")["size"])
     else:
         read = manifest.total(
-            manifest.files(in_order(plan.supply.stored, table["shard"].to_pylist()))["size"]
+            manifest.files(in_order(plan.source.stored, table["shard"].to_pylist()))["size"]
         )
     return manifest.total(manifest.files(table)["size"]) / read if read else None
 

@@ -12,10 +12,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwell.engine.holdings import in_order, overlay
 from shardwell.engine.job import Job
 from shardwell.engine.plan import Plan
+from shardwell.engine.receipt_tables import in_order, overlay
 from shardwell.errors import DataError, SyncFailed
+from shardwell.model.commit import INFO_FILE
 from shardwell.model.digests import digest
 from shardwell.model.ledger import NEWER, OWN_KEYS, TEXT_BYTES, UNDECLARED, WARNINGS, merge_metadata
 from shardwell.model.options import allowance
@@ -71,7 +72,7 @@ def shard_receipts(plan: Plan, known: pa.Table, failures: tuple[Failure, ...]) -
     """The selected and the published shards, in listing order. One that failed keeps what was published."""
     _check_failures(plan, failures)
     known = overlay(known, _fallback(plan, [failure.shard for failure in failures]))
-    before, listed = plan.held.published["shard"].to_pylist(), plan.supply.listed
+    before, listed = plan.held.published["shard"].to_pylist(), plan.source.listed
     wanted = {*plan.selected, *before} - {failure.shard for failure in failures if not failure.stale}
     if plan.prunes:
         wanted.difference_update(plan.unlisted)
@@ -177,7 +178,7 @@ def check_drift(plan: Plan, draft: Draft, dataset_info: bytes) -> tuple[str, ...
             f"lose {lost:,} of the {latest.rows.kept:,} published rows ({lost / latest.rows.kept:.0%})"
         )
     if f"{latest.directory}/dataset_info.json" not in plan.damaged:
-        emptied = emptied_columns(shelf.document(latest, "dataset_info.json"), dataset_info)
+        emptied = emptied_columns(shelf.document(latest, INFO_FILE), dataset_info)
         findings += [f"empty the column {name}" for name in emptied]
     if findings and not plan.job.options.accept_drift:
         more = f", and {len(findings) - 5} more" if len(findings) > 5 else ""

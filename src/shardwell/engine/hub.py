@@ -20,7 +20,7 @@ from shardwell.model.options import SyncOptions
 from shardwell.model.result import SyncResult
 from shardwell.store import manifest
 from shardwell.store.shelf import Shelf
-from shardwell.transfer.sample import first_bytes, last_bytes, whole_file
+from shardwell.transfer.sample import first_bytes, last_bytes, local_copy
 
 
 def for_sync(asked: Definition, store: str, options: SyncOptions, config: str | None) -> Definition:
@@ -41,8 +41,7 @@ def for_sync(asked: Definition, store: str, options: SyncOptions, config: str | 
 
 
 def for_refresh(definition: Definition, shelf: Shelf, options: SyncOptions) -> Definition:
-    latest = shelf.latest()
-    selections = shelf.tracking(latest).selections if latest else ()
+    selections = tracking.selections if (tracking := shelf.last_tracking()) else ()
 
     def synced(base: str) -> Synced | None:
         return _synced([shelf, _unfiltered(definition, shelf.store)], base, definition.hub)
@@ -66,7 +65,7 @@ def _newest(
             return Sample(
                 path.rpartition("/")[2],
                 cache(partial(first_bytes, url)),
-                cache(partial(whole_file, url, Path(folder))),
+                cache(partial(local_copy, url, Path(folder))),
                 cache(partial(last_bytes, url)),
             )
 

@@ -9,19 +9,19 @@ from shardwell.engine.pipeline import Compiled, Pipeline, compiled
 from shardwell.model.commit import Definition, Selection
 from shardwell.model.options import SyncOptions
 from shardwell.reading.revision import Revision
-from shardwell.recipes.check import Findings
+from shardwell.recipes.check import StepInputs
 from shardwell.recipes.segments import Segment
 from shardwell.store.receipts import ReceiptFolder
 from shardwell.store.shelf import Shelf
 
 
 @dataclass(frozen=True)
-class Materials:
+class RecipeInputs:
     """What a recipe is made from. It stays in the flow."""
 
     source: Revision | Job | None
     """The stored rows, or the sync that will store them. None with `keep_source = false`."""
-    findings: Findings
+    step_inputs: StepInputs
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Job:
     selections: tuple[Selection, ...] = (Selection(),)
     is_refresh: bool = False
     """A refresh also checks the stored files, and leaves the recorded options as they are."""
-    materials: Materials | None = None
+    recipe_inputs: RecipeInputs | None = None
     trial: Shelf | None = None
     """Where all goes that is built only to try the job."""
 
@@ -46,7 +46,7 @@ class Job:
     @property
     def upstream(self) -> Compiled:
         """Only for a job that downloads."""
-        return compiled(self.upstream_definition or self.definition)
+        return compiled(self.definition.downloaded)
 
     @property
     def home(self) -> Shelf:
@@ -55,13 +55,13 @@ class Job:
 
     @cached_property
     def for_workers(self) -> Job:
-        return replace(self, materials=None)
+        return replace(self, recipe_inputs=None)
 
     def is_last(self, segment: Segment) -> bool:
         """Whether this pass writes the revision's own files."""
         return segment.keys is None and (self.pipeline.one_pass or len(self.pipeline.segments) > 1)
 
-    def receipts_of(self, segment: Segment) -> ReceiptFolder:
+    def receipt_folder(self, segment: Segment) -> ReceiptFolder:
         if segment.keys:
             return ReceiptFolder(self.home.work, f"receipts/{segment.identity}")
         return ReceiptFolder(self.home if self.is_last(segment) else self.home.work)

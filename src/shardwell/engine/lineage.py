@@ -15,6 +15,11 @@ def followed_by(definition: Definition, store: str) -> list[Shelf]:
     return [Shelf(store, *name.split("/")) for name in follows]
 
 
+def base_of(definition: Definition, store: str) -> Shelf:
+    """The config that has the same downloads, unfiltered."""
+    return Shelf(store, definition.downloaded.name, definition.downloaded.base)
+
+
 def sources_first(shelves: Iterable[Shelf]) -> list[Shelf]:
     """These configs and all that they follow, each after its sources and its base."""
     wanted, order = dict.fromkeys(shelves), dict[Shelf, None]()
@@ -25,8 +30,7 @@ def sources_first(shelves: Iterable[Shelf]) -> list[Shelf]:
             return
         seen.add(shelf)
         if definition := _recorded(shelf):
-            own = (definition.recipe and definition.recipe.upstream) or definition
-            base = Shelf(shelf.store, own.name, own.base)
+            base = base_of(definition, shelf.store)
             for source in [*([base] if base in wanted else []), *followed_by(definition, shelf.store)]:
                 visit(source)
         order[shelf] = None
@@ -55,7 +59,7 @@ def circle(names: Sequence[str]) -> UsageError:
 
 def _recorded(shelf: Shelf) -> Definition | None:
     try:
-        latest = shelf.latest()
+        tracking = shelf.last_tracking()
     except ShardwellError:  # It fails in its own turn.
         return None
-    return shelf.tracking(latest).definition if latest else None
+    return tracking.definition if tracking else None

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from shardwell.datasets.declared import recordable_declaration
 from shardwell.engine.job import Job
+from shardwell.engine.lineage import base_of
 from shardwell.errors import DataError, HostDown, ShardwellError, TransientError
-from shardwell.model.commit import Definition, Tracking
+from shardwell.model.commit import Tracking
 from shardwell.model.secrets import recordable, redact
 from shardwell.model.settings import absolute
-from shardwell.store.shelf import Shelf
 from shardwell.transfer.named_secrets import Secrets, named_urls, secrets_in
 
 _VARIABLE = "SHARDWELL_MIRROR"
@@ -30,8 +30,8 @@ def mirror_for(job: Job) -> str | None:
     if given:
         return absolute(given)
     # A derived config reads what its base reads, so that the base's shards serve it.
-    own = _tracking(job.shelf)
-    last = own if own and own.own_mirror else _tracking(_base(job)) or own
+    own = job.shelf.last_tracking()
+    last = own if own and own.own_mirror else base_of(job.definition, job.shelf.store).last_tracking() or own
     return recorded_mirror(last) if last else None
 
 
@@ -45,25 +45,25 @@ def recorded_mirror(tracking: Tracking) -> str | None:
 
 def has_own_mirror(job: Job) -> bool:
     """Whether a derived config has been told to read from another place than its base."""
-    if _base(job) == job.shelf:
+    if (shelf := base_of(job.definition, job.shelf.store)) == job.shelf:
         return False
-    base = _tracking(_base(job))
+    base = shelf.last_tracking()
     return redact(job.options.mirror or "") != redact((base and base.mirror) or "")
 
 
 def secrets_of(job: Job) -> Secrets:
     """A mirror stands in for all of a declaration's URLs, whose secrets are then not needed."""
-    return secrets_in(job.options.mirror or _declaration(job.definition), job.options.checksums)
+    return secrets_in(job.options.mirror or job.definition.downloaded.declaration, job.options.checksums)
 
 
 def format_for(tracking: Tracking) -> int:
     """The first release would send a secret's name in the place of its value."""
-    return 2 if named_urls(tracking.mirror, _declaration(tracking.definition)) else 1
+    return 2 if named_urls(tracking.mirror, tracking.definition.downloaded.declaration) else 1
 
 
 def secret_warnings(job: Job) -> tuple[str, ...]:
     """Said now, since the refresh that it breaks runs when nobody is looking."""
-    text = job.options.mirror or _declaration(job.definition) or ""
+    text = job.options.mirror or job.definition.downloaded.declaration or ""
     is_offered = text == absolute(os.environ.get(_VARIABLE) or "/")
     recorded = recordable if job.options.mirror else recordable_declaration
     if job.is_refresh or job.options.no_refresh or is_offered or recorded(text) == text:
@@ -79,21 +79,7 @@ def way_back(job: Job, error: ShardwellError) -> str:
     last = None
     if isinstance(error, DataError | HostDown | TransientError):
         with suppress(ShardwellError):
-            last = _tracking(job.shelf)
+            last = job.shelf.last_tracking()
     if not (last and job.options.mirror and redact(last.mirror or "") == redact(job.options.mirror)):
         return ""
     return f" {job.shelf} reads the mirror {last.mirror}. A sync with --no-mirror goes back to upstream."
-
-
-def _declaration(definition: Definition) -> str | None:
-    return ((definition.recipe and definition.recipe.upstream) or definition).declaration
-
-
-def _base(job: Job) -> Shelf:
-    own = job.upstream_definition or job.definition
-    return Shelf(job.shelf.store, own.name, own.base)
-
-
-def _tracking(shelf: Shelf) -> Tracking | None:
-    latest = shelf.latest()
-    return shelf.tracking(latest) if latest else None

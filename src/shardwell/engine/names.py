@@ -19,8 +19,8 @@ def check_name(shelf: Shelf, definition: Definition) -> None:
         raise UsageError(f"--as {config} is the name of one of {shelf.name}'s own configs. Choose another.")
     if taken and derived_name(taken) != natural:
         raise UsageError(
-            f"{shelf} holds another recipe ({derived_name(taken)}). Choose another name with --as, "
-            f"or run `shardwell remove {shelf}` first."
+            f"{shelf} holds rows that other options chose ({derived_name(taken)}). Choose another name "
+            f"with --as, or run `shardwell remove {shelf}` first."
         )
     for other in [shelf] if taken else configs_of(shelf.store, shelf.name):
         if (found := taken or recorded_definition(other)) and bool(found.recipe) != bool(definition.recipe):

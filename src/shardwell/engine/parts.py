@@ -21,9 +21,9 @@ import msgspec
 from shardwell.engine.job import Job
 from shardwell.engine.rows import curated
 from shardwell.engine.scratch import scratch_folder
-from shardwell.engine.stage import Built, Divided, Due
+from shardwell.engine.stage import Built, Divided, DueUnit
 from shardwell.engine.workspace import UnitWorkspace
-from shardwell.engine.writing import Inputs, Pass, faults_as_data_errors, from_rows, from_stored
+from shardwell.engine.writing import Inputs, ShardPass, faults_as_data_errors, from_rows, from_stored
 from shardwell.errors import DataError
 from shardwell.formats import parts as limits
 from shardwell.formats.streams import on_disk
@@ -49,7 +49,7 @@ Again = Callable[[Site], Built]
 @dataclass(frozen=True)
 class _Parts:
     job: Job
-    whole: Pass
+    whole: ShardPass
     spans: Sequence[Span]
     inputs: Inputs
 
@@ -59,12 +59,12 @@ class _Parts:
     def release(self) -> None:
         """Once the shard has its receipt."""
 
-    def part(self, at: int) -> Pass:
+    def part(self, at: int) -> ShardPass:
         key = digest([self.whole.key, [file.sha256 for file in self.inputs], self.spans[at]])
         return replace(self.whole, key=key, part=at + 1)
 
     def standing(self) -> dict[int, Receipt]:
-        folder, files = self.job.receipts_of(self.whole.segment), self.job.home.files
+        folder, files = self.job.receipt_folder(self.whole.segment), self.job.home.files
         found = {at: folder.get(self.part(at).name) for at in range(len(self.spans))}
         return {
             at: receipt
@@ -76,10 +76,10 @@ class _Parts:
 
     def save(self, at: int, receipt: Receipt) -> None:
         key = self.part(at).key
-        self.job.receipts_of(self.whole.segment).save(msgspec.structs.replace(receipt, fingerprint=key))
+        self.job.receipt_folder(self.whole.segment).save(msgspec.structs.replace(receipt, fingerprint=key))
 
     def discard(self) -> None:
-        folder = self.job.receipts_of(self.whole.segment)
+        folder = self.job.receipt_folder(self.whole.segment)
         folder.shelf.files.delete(folder.path_of(self.part(at).name) for at in range(len(self.spans)))
 
 
@@ -154,7 +154,7 @@ class _OfStored(_Parts):
 
 
 def file_in_parts(
-    job: Job, whole: Pass, files: Mapping[str, Fetch], site: Site, again: Again | None
+    job: Job, whole: ShardPass, files: Mapping[str, Fetch], site: Site, again: Again | None
 ) -> Built | Divided | None:
     """None when it must be read whole. With `again`, it is left to other tasks once it is verified."""
     cutting = job.upstream.dataset.cutting
@@ -188,7 +188,7 @@ def file_in_parts(
 
 
 def stored_in_parts(
-    job: Job, whole: Pass, stored: Receipt, curate: bool, site: Site, again: Again | None
+    job: Job, whole: ShardPass, stored: Receipt, curate: bool, site: Site, again: Again | None
 ) -> Built | Divided | None:
     """None when it must be read whole."""
     data, segment = _data(stored), whole.segment
@@ -203,7 +203,7 @@ def stored_in_parts(
 
 def _while_arriving(parts: _OfFile, file: Fetch, aside: Shelf, site: Site) -> list[Receipt]:
     """The first parts, for as long as the file is downloaded or hashed."""
-    if parts.job.receipts_of(parts.whole.segment).get(parts.part(0).name):
+    if parts.job.receipt_folder(parts.whole.segment).get(parts.part(0).name):
         return []  # An earlier run had the whole file.
     parse, built = replace(parts, job=replace(parts.job, trial=aside)).parser(file, site), list[Receipt]()
     while not file.is_done and len(built) < len(parts.spans):
@@ -219,7 +219,7 @@ def _go_on(parts: _Parts, site: Site, again: Again | None) -> Built | Divided:
     return _join(parts, done | _build(parts, missing, site), site)
 
 
-def _units(parts: _Parts, missing: Sequence[int], workers: int) -> list[Due]:
+def _units(parts: _Parts, missing: Sequence[int], workers: int) -> list[DueUnit]:
     """A task for each part. But those that follow each other make only as many as there are workers."""
     chains: list[list[int]] = []
     for at in missing:
@@ -233,7 +233,7 @@ def _units(parts: _Parts, missing: Sequence[int], workers: int) -> list[Due]:
         for run in (chain[start:stop] for start, stop in pairwise(sorted(cuts))):
             which = f"part {run[0] + 1}" if len(run) == 1 else f"parts {run[0] + 1} to {run[-1] + 1}"
             name = f"{parts.whole.shard.id}, {which} of {len(parts.spans)}"
-            units.append(Due(parts.whole.task, name, partial(_build_run, parts, run)))
+            units.append(DueUnit(parts.whole.task, name, partial(_build_run, parts, run)))
     return units
 
 
@@ -260,7 +260,7 @@ def _finish(parts: _Parts, again: Again, site: Site) -> Built:
     if len(done) < len(parts.spans) or parts.job.options.keep_downloads:
         return again(site)
     built = _join(parts, done, site)
-    parts.job.receipts_of(parts.whole.segment).save(built.receipt)
+    parts.job.receipt_folder(parts.whole.segment).save(built.receipt)
     parts.release()
     return built
 

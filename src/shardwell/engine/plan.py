@@ -8,10 +8,10 @@ import msgspec
 import pyarrow as pa
 
 from shardwell.engine import audit
-from shardwell.engine.holdings import StoredReceipts, load_receipts, naming, receipts_of
 from shardwell.engine.job import Job
 from shardwell.engine.listing import hosts_of, select
-from shardwell.engine.supply import Supply, supply_of
+from shardwell.engine.receipt_tables import StoredReceipts, load_receipts, naming, receipts_by_shard
+from shardwell.engine.shard_source import ShardSource, shard_source
 from shardwell.errors import UsageError
 from shardwell.model.dataset import Shard
 from shardwell.model.text import plural
@@ -25,7 +25,7 @@ from shardwell.transfer.upstream import UpstreamHosts
 class Plan:
     job: Job
     hosts: UpstreamHosts
-    supply: Supply
+    source: ShardSource
     held: StoredReceipts
     selected: list[str]
     to_build: list[Shard]
@@ -51,11 +51,11 @@ class Plan:
 
 def make_plan(job: Job, site: Site) -> Plan:
     hosts, state = hosts_of(job, site), job.shelf.state()
-    supply = supply_of(job, hosts)
-    held = load_receipts(job.shelf, job.receipts_of(job.pipeline.segments[0]), supply.keys)
-    listed, published = supply.listed, held.published["shard"].to_pylist()
-    unlisted = [] if supply.is_offline else [shard for shard in published if shard not in listed]
-    prunes = job.options.prune or supply.is_whole
+    source = shard_source(job, hosts)
+    held = load_receipts(job.shelf, job.receipt_folder(job.pipeline.segments[0]), source.keys)
+    listed, published = source.listed, held.published["shard"].to_pylist()
+    unlisted = [] if source.is_offline else [shard for shard in published if shard not in listed]
+    prunes = job.options.prune or source.is_whole
     selected = _selected(job, listed, published)
 
     stored = [manifest.outputs(held.published, *integrity.PUBLISHED), manifest.files(held.pending)]
@@ -64,18 +64,18 @@ def make_plan(job: Job, site: Site) -> Plan:
     if held.latest:
         damaged.update(integrity.wrong_hashes(job.shelf.files, integrity.documents_of(held.latest)))
 
-    sound = supply.current(held.known) - damaged_shards
-    audit_cursor = supply.audit(held.known, [shard for shard in selected if shard in sound], state)
+    sound = source.current(held.known) - damaged_shards
+    audit_cursor = source.audit(held.known, [shard for shard in selected if shard in sound], state)
 
     # A published shard must be rebuilt when it is outdated or damaged, also outside this selection.
     pruned = set(unlisted) if prunes else set()
     wanted = dict.fromkeys(selected) | dict.fromkeys(shard for shard in published if shard not in pruned)
-    needed = [shard for shard in wanted if shard not in sound or shard in supply.doubted]
-    gone = receipts_of(held.published, [shard for shard in needed if shard not in listed])
+    needed = [shard for shard in wanted if shard not in sound or shard in source.doubted]
+    gone = receipts_by_shard(held.published, [shard for shard in needed if shard not in listed])
     return Plan(
         job=job,
         hosts=hosts,
-        supply=supply,
+        source=source,
         held=held,
         selected=selected,
         to_build=[listed.get(id) or Shard(id, gone[id].split, gone[id].locator) for id in needed],
@@ -84,7 +84,7 @@ def make_plan(job: Job, site: Site) -> Plan:
         unlisted=unlisted,
         prunes=prunes,
         state=msgspec.structs.replace(state, audit_cursor=audit_cursor, hash_cursor=hash_cursor),
-        warnings=(*job.pipeline.warnings, *supply.warnings(selected)),
+        warnings=(*job.pipeline.warnings, *source.warnings(selected)),
     )
 
 

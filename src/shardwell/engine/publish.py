@@ -15,7 +15,16 @@ from shardwell.engine.mirrors import format_for, has_own_mirror
 from shardwell.engine.plan import Plan
 from shardwell.errors import ShardwellError
 from shardwell.info.documents import describe
-from shardwell.model.commit import Commit, DataFile, Definition, Lineage, Selection, Tracking
+from shardwell.model.commit import (
+    FILES_FILE,
+    INFO_FILE,
+    STATISTICS_FILE,
+    Commit,
+    Definition,
+    Lineage,
+    Selection,
+    Tracking,
+)
 from shardwell.model.digests import digest
 from shardwell.model.result import Failure
 from shardwell.model.secrets import recordable
@@ -33,8 +42,7 @@ def publish(
     """The new commit, or None when another run published first; and any drift that was accepted."""
     job, pipeline, table = plan.job, plan.job.pipeline, draft.table
     number = plan.held.latest.number + 1 if plan.held.latest else 1
-    outputs = manifest.outputs(table, "data", "asset")
-    files = list(map(DataFile, *(outputs[name].to_pylist() for name in DataFile.__struct_fields__)))
+    files = manifest.data_files(manifest.outputs(table, "data", "asset"))
     tracking = record(plan, number)
     commit = Commit(
         format=max(pipeline.store_format, format_for(tracking), draft.store_format),
@@ -64,14 +72,14 @@ def publish(
         download_size=manifest.total(manifest.files(table, "inputs")["size"]),
         statistics=statistics,
     )
-    drift = check_drift(plan, draft, documents["dataset_info.json"])
-    for name, content in job.materials.findings.documents.items() if job.materials else ():
+    drift = check_drift(plan, draft, documents[INFO_FILE])
+    for name, content in job.recipe_inputs.step_inputs.documents.items() if job.recipe_inputs else ():
         documents[name] = content if isinstance(content, bytes) else content.read_bytes()
     documents |= dict.fromkeys(manifest.COPIES, manifest.encode(table))
-    documents["files.json"] = msgspec.json.encode(files)
+    documents[FILES_FILE] = msgspec.json.encode(files)
     documents["schema.arrow"] = pipeline.schema.serialize().to_pybytes()
     if statistics is not None:
-        documents["statistics.bin"] = statistics
+        documents[STATISTICS_FILE] = statistics
     published = commit_revision(job.shelf, commit, documents)
     if published:
         # The revision stands whatever happens now, and `gc` removes any receipt that is left.
@@ -123,12 +131,12 @@ def _without_secrets(definition: Definition) -> Definition:
 
 
 def _lineage(job: Job, draft: Draft) -> Lineage | None:
-    if not (job.definition.recipe and job.materials):
+    if not (job.definition.recipe and job.recipe_inputs):
         return None
-    source, sizes = job.materials.source, draft.text_bytes
+    source, sizes = job.recipe_inputs.source, draft.text_bytes
     return Lineage(
         source=source.ref if isinstance(source, Revision) else job.definition.recipe.source,
-        against=tuple(dict.fromkeys(one.ref for one in job.materials.findings.against.values())),
+        against=tuple(dict.fromkeys(one.ref for one in job.recipe_inputs.step_inputs.against.values())),
         text=job.pipeline.segments[0].text,
         text_bytes=sizes.get("0"),
         steps=tuple(replace(one.record, text_bytes=sizes.get(str(one.number))) for one in job.pipeline.steps),

@@ -11,7 +11,7 @@ from typing import cast
 import pyarrow as pa
 from msgspec.structs import replace
 
-from shardwell.engine.job import Job, Materials
+from shardwell.engine.job import Job, RecipeInputs
 from shardwell.engine.pipeline import Pipeline
 from shardwell.engine.scratch import scratch_folder
 from shardwell.errors import StoreError, UsageError
@@ -24,7 +24,7 @@ from shardwell.model.step import Step
 from shardwell.model.text import plural
 from shardwell.reading.refs import find_commit
 from shardwell.reading.revision import Revision
-from shardwell.recipes.check import CheckedStep, Findings, check_steps, text_column_of, with_origin
+from shardwell.recipes.check import CheckedStep, StepInputs, check_steps, text_column_of, with_origin
 from shardwell.recipes.file import Recipe, parse_recipe, parse_steps
 from shardwell.recipes.segments import fuse
 from shardwell.steps.select import Select
@@ -39,7 +39,7 @@ def recipe_job(
     source: Revision | Job,
     *,
     is_refresh: bool = False,
-    checked: tuple[tuple[CheckedStep, ...], Findings] | None = None,
+    checked: tuple[tuple[CheckedStep, ...], StepInputs] | None = None,
 ) -> Job:
     """Checks the steps. A `source` that is a job is synced first, or with `keep_source = false` never."""
     recorded = cast(RecordedRecipe, definition.recipe)
@@ -55,7 +55,7 @@ def recipe_job(
         raise UsageError(f"its source {origin} holds {file_format} files, and a recipe reads Parquet.")
     schema = with_origin(schema)
     text = recipe.text or text_column_of(schema, text)
-    steps, findings = checked or _checked(shelf, definition, recipe, schema, text, is_refresh)
+    steps, step_inputs = checked or _checked(shelf, definition, recipe, schema, text, is_refresh)
 
     streamed = None if recipe.keep_source or isinstance(source, Revision) else source
     segments = fuse(steps, schema, str(origin), text, stored=streamed is None)
@@ -77,16 +77,16 @@ def recipe_job(
             *(name for one in steps for name in one.rules.values()),
         ),
         steps=steps,
-        warnings=(*(upstream.warnings if upstream else ()), *findings.warnings),
+        warnings=(*(upstream.warnings if upstream else ()), *step_inputs.warnings),
     )
-    read = [revision._shelf for ref, revision in findings.against.items() if "@" not in ref]
+    read = [revision._shelf for ref, revision in step_inputs.against.items() if "@" not in ref]
     read += [] if streamed or (stored and "@" in recorded.source) else [origin]
     recorded = replace(
         recorded,
         follows=tuple(sorted({f"{one.name}/{one.config}" for one in read})),
         upstream=streamed and streamed.definition,
-        code=findings.code,
-        files=findings.files,
+        code=step_inputs.code,
+        files=step_inputs.files,
     )
     job = Job(
         shelf,
@@ -94,7 +94,7 @@ def recipe_job(
         options,
         pipeline,
         is_refresh=is_refresh,
-        materials=Materials(None if streamed else source, findings),
+        recipe_inputs=RecipeInputs(None if streamed else source, step_inputs),
     )
     return (
         dataclasses.replace(job, options=streamed.options, selections=streamed.selections)
@@ -105,12 +105,12 @@ def recipe_job(
 
 def on_synced_source(job: Job, result: SyncResult) -> Job:
     """The same job on the revision that its source now has, with a note of that sync."""
-    materials = cast(Materials, job.materials)
+    inputs = cast(RecipeInputs, job.recipe_inputs)
     source = Revision(*find_commit(str(result.ref), job.shelf.store))
-    is_as_expected = source.schema.equals(cast(Job, materials.source).pipeline.schema, check_metadata=True)
+    is_as_expected = source.schema.equals(cast(Job, inputs.source).pipeline.schema, check_metadata=True)
     # A step may also compare with the source, of which the store may now have a newer revision.
-    is_as_expected &= all(one._shelf != source._shelf for one in materials.findings.against.values())
-    checked = (job.pipeline.steps, materials.findings) if is_as_expected else None
+    is_as_expected &= all(one._shelf != source._shelf for one in inputs.step_inputs.against.values())
+    checked = (job.pipeline.steps, inputs.step_inputs) if is_as_expected else None
     job = recipe_job(job.shelf, job.definition, job.options, source, checked=checked)
     notes = [f"{source.ref}: {warning}" for warning in result.warnings]
     if result.failures:
@@ -123,7 +123,7 @@ def on_synced_source(job: Job, result: SyncResult) -> Job:
 def send_files(job: Job) -> None:
     """Put what the steps are opened with where the workers find it."""
     sizes = {file.path: file.size for step in job.pipeline.steps for file in step.files.values()}
-    for path, content in job.materials.findings.contents.items() if job.materials else ():
+    for path, content in job.recipe_inputs.step_inputs.contents.items() if job.recipe_inputs else ():
         if job.home.files.size(path) == sizes[path]:
             continue
         if isinstance(content, bytes):
@@ -135,7 +135,7 @@ def send_files(job: Job) -> None:
 
 def _checked(
     shelf: Shelf, definition: Definition, recipe: Recipe, schema: pa.Schema, text: str, is_refresh: bool
-) -> tuple[tuple[CheckedStep, ...], Findings]:
+) -> tuple[tuple[CheckedStep, ...], StepInputs]:
     def kept(name: str) -> bytes | None:
         latest = shelf.latest() if is_refresh else None
         try:

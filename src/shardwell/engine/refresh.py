@@ -47,7 +47,7 @@ def _refresh(shelf: Shelf, options: SyncOptions, runner: Runner) -> Refreshed:
     latest = shelf.latest()
     if latest is None:
         return Refreshed(str(shelf), "skipped", reason="it was removed.")
-    current = SyncResult(ref=f"{shelf}@{latest.number}", rows=latest.rows)
+    current = SyncResult(ref=shelf.ref(latest.number), rows=latest.rows)
     if shelf.on_hold(latest):
         return Refreshed(
             str(shelf), "skipped", current, "it was rolled back, and is on hold until you sync it."

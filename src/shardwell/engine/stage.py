@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from shardwell.engine.holdings import overlay
+from shardwell.engine.receipt_tables import overlay
 from shardwell.errors import (
     Cancelled,
     DataError,
@@ -64,7 +64,7 @@ class Built:
 class Divided:
     """A unit has found that it is large, and leaves its work to others."""
 
-    parts: Callable[[int], Sequence[Due]]
+    parts: Callable[[int], Sequence[DueUnit]]
     """By the number of workers that it can count on."""
     finish: Callable[[Site], Built]
     """Runs after them, and makes up for any that failed."""
@@ -74,7 +74,7 @@ class Divided:
         return "It is large, so tasks of their own build its parts."
 
 
-class Due(NamedTuple):
+class DueUnit(NamedTuple):
     """A unit that has no valid receipt."""
 
     task: str
@@ -87,17 +87,17 @@ class Due(NamedTuple):
 class Stage:
     valid: pa.Table
     """The receipts that stand."""
-    due: Iterable[Due]
+    due: Iterable[DueUnit]
     count: int
     """Of `due`, which is made as it is needed: there may be a million."""
     allowed: int | None = None
-    """With a budget, failures go into the tally. Without, the first is raised once the others have run."""
+    """With a budget, failures go into the counts. Without, the first is raised once the others have run."""
     builds_shards: bool = False
     """Whether its units are what the result counts as built."""
 
 
 @dataclass
-class Tally:
+class SyncCounts:
     """What the stages of one sync have come to."""
 
     built: set[str] = field(default_factory=set)
@@ -107,11 +107,11 @@ class Tally:
     errors: dict[str, str] = field(default_factory=dict)
 
 
-def run_stage(stage: Stage, runner: Runner, tally: Tally) -> pa.Table:
+def run_stage(stage: Stage, runner: Runner, counts: SyncCounts) -> pa.Table:
     """The valid receipts and the new ones, in no order."""
     if stage.count:
         runner.progress.total, runner.progress.done = stage.count, 0
-    failures = _Failures(stage.allowed, tally)
+    failures = _Failures(stage.allowed, counts)
     tables, receipts = [], list[Receipt]()
     with closing(_outcomes(stage, runner)) as outcomes:
         for unit, outcome in outcomes:
@@ -120,8 +120,8 @@ def run_stage(stage: Stage, runner: Runner, tally: Tally) -> pa.Table:
                 failures.add(unit, outcome)
                 continue
             receipts.append(outcome.receipt)
-            tally.downloaded += outcome.downloaded
-            (tally.built if stage.builds_shards and not outcome.reused else tally.unchanged).add(unit.name)
+            counts.downloaded += outcome.downloaded
+            (counts.built if stage.builds_shards and not outcome.reused else counts.unchanged).add(unit.name)
             failures.in_a_row = 0
             if len(receipts) >= 10_000:
                 tables.append(manifest.to_table(receipts))
@@ -131,7 +131,7 @@ def run_stage(stage: Stage, runner: Runner, tally: Tally) -> pa.Table:
     return overlay(stage.valid, pa.concat_tables([*tables, manifest.to_table(receipts)]))
 
 
-def _outcomes(stage: Stage, runner: Runner) -> Generator[tuple[Due, Built | ShardwellError], None, None]:
+def _outcomes(stage: Stage, runner: Runner) -> Generator[tuple[DueUnit, Built | ShardwellError], None, None]:
     bundles = _Bundles(stage, runner)
     # Calls whose worker died are run last, and what follows from them needs another round.
     while bundles.has_more():
@@ -143,13 +143,13 @@ def _outcomes(stage: Stage, runner: Runner) -> Generator[tuple[Due, Built | Shar
 class _Failures:
     """Raises what dooms the whole run."""
 
-    def __init__(self, allowed: int | None, tally: Tally) -> None:
-        self._allowed, self._tally = allowed, tally
+    def __init__(self, allowed: int | None, counts: SyncCounts) -> None:
+        self._allowed, self._counts = allowed, counts
         self._unreachable = 0
         self.in_a_row = 0
         self.first: ShardwellError | None = None
 
-    def add(self, unit: Due, error: ShardwellError) -> None:
+    def add(self, unit: DueUnit, error: ShardwellError) -> None:
         if isinstance(error, Cancelled | UsageError | StepFailed):
             raise error
         if isinstance(error, IntermediateLost):
@@ -166,7 +166,7 @@ class _Failures:
             return
         if isinstance(error, StoreError):
             raise error
-        self._tally.errors[unit.name] = one_line(str(error), 2_000)
+        self._counts.errors[unit.name] = one_line(str(error), 2_000)
         self._unreachable += isinstance(error, HostDown)
         if self._unreachable > min(self._allowed, _DOWN_AFTER):
             raise HostDown(str(error))
@@ -179,9 +179,9 @@ _Outcome = tuple[list[Built | Divided | ShardwellError], float]
 
 @dataclass(eq=False)
 class _Division:
-    finish: Due
+    finish: DueUnit
     downloaded: int
-    waiting: deque[Due]
+    waiting: deque[DueUnit]
     running: int = 0
 
 
@@ -196,9 +196,9 @@ class _Bundles:
         self._unstarted = self._unsettled = stage.count
         self._share = stage.count > SHARE_TASKS_ABOVE
         self._size = 1
-        self._alone: deque[Due] = deque()
+        self._alone: deque[DueUnit] = deque()
         self._divided: list[_Division] = []
-        self._running: dict[int, tuple[Sequence[Due], _Division | None]] = {}
+        self._running: dict[int, tuple[Sequence[DueUnit], _Division | None]] = {}
 
     def has_more(self) -> bool:
         return bool(self._unstarted or self._alone or self._divided)
@@ -226,7 +226,7 @@ class _Bundles:
 
     def settle(
         self, call: Call[_Outcome], result: _Outcome | ShardwellError
-    ) -> Iterator[tuple[Due, Built | ShardwellError]]:
+    ) -> Iterator[tuple[DueUnit, Built | ShardwellError]]:
         bundle, division = self._running.pop(id(call))
         outcomes: Sequence[Built | Divided | ShardwellError]
         if isinstance(result, ShardwellError):
@@ -256,7 +256,7 @@ class _Bundles:
                 yield unit, outcome
 
 
-def _run_bundle(units: Sequence[Due], site: Site) -> _Outcome:
+def _run_bundle(units: Sequence[DueUnit], site: Site) -> _Outcome:
     """A unit with a task of its own fails that task. In a shared one, it leaves the others alone."""
     start = time.monotonic()
     outcomes: list[Built | Divided | ShardwellError] = []

@@ -11,7 +11,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from shardwell.engine.build import ShardUnit
-from shardwell.engine.holdings import receipts_of
+from shardwell.engine.receipt_tables import receipts_by_shard
 from shardwell.model.dataset import Shard
 from shardwell.model.digests import digest
 from shardwell.model.receipt import Receipt, Rows
@@ -43,7 +43,7 @@ class StoredPass:
     def units(self, shards: Sequence[str]) -> Iterator[ShardUnit]:
         for start in range(0, len(shards), UNITS_AT_ONCE):
             group = shards[start : start + UNITS_AT_ONCE]
-            for one in map(receipts_of(self.rows, group).__getitem__, group):
+            for one in map(receipts_by_shard(self.rows, group).__getitem__, group):
                 shard, verdicts = Shard(one.shard, one.split, one.locator), self._verdicts(one)
                 yield ShardUnit(shard, self.segment, self.keys[one.shard], stored=one, verdicts=verdicts)
 

@@ -10,17 +10,17 @@ from functools import partial
 from msgspec.structs import replace
 
 from shardwell.engine import gate
-from shardwell.engine.course import Course
 from shardwell.engine.estimate import refuse_what_cannot_fit
-from shardwell.engine.holdings import naming, receipts_of
 from shardwell.engine.job import Job
 from shardwell.engine.mirrors import secret_warnings, way_back
 from shardwell.engine.plan import Plan, make_plan
 from shardwell.engine.publish import publish, record
+from shardwell.engine.receipt_tables import naming, receipts_by_shard
 from shardwell.engine.recipe import on_synced_source, send_files
 from shardwell.engine.scratch import sweep_scratch
 from shardwell.engine.sketches import SketchLost, merged_statistics
-from shardwell.engine.stage import Tally, run_stage
+from shardwell.engine.stage import SyncCounts, run_stage
+from shardwell.engine.stage_run import StageRun
 from shardwell.engine.vocabulary import encoding_warnings, keep_vocabulary
 from shardwell.errors import Cancelled, ShardwellError, StoreError, SyncFailed, UsageError
 from shardwell.model.commit import Commit
@@ -44,19 +44,19 @@ class Overtaken(UsageError):
 
 def run_sync(job: Job, runner: Runner, on_source: OnSource = lambda shelf, result: None) -> SyncResult:
     """Raises `SyncFailed`, with the result so far, unless the store ends up current."""
-    tally, plan = Tally(), None
-    job = _after_its_source(job, runner, tally, on_source)
+    counts, plan = SyncCounts(), None
+    job = _after_its_source(job, runner, counts, on_source)
     runner.progress.dataset = str(job.shelf)
     try:
         for _ in range(_MOST_PLANS):
-            tally.errors.clear()
+            counts.errors.clear()
             with lease.writing(job.shelf) as held_lease:
                 plan = runner.here(Call("plan", "plan", partial(_plan, job), str))
                 latest = plan.held.latest
                 if job.is_refresh and (latest is None or job.shelf.on_hold(latest)):
                     raise Overtaken(f"{job.shelf} was rolled back or removed meanwhile.")
                 try:
-                    if result := _carry_out(plan, runner, tally, held_lease):
+                    if result := _carry_out(plan, runner, counts, held_lease):
                         return result
                     cause = "Other runs published first. Run the command again."
                 except (SketchLost, IntermediateLost) as lost:
@@ -65,11 +65,11 @@ def run_sync(job: Job, runner: Runner, on_source: OnSource = lambda shelf, resul
     except (UsageError, Cancelled):
         raise
     except ShardwellError as error:
-        raise _failed(job, plan, tally, error) from None
+        raise _failed(job, plan, counts, error) from None
 
 
-def _after_its_source(job: Job, runner: Runner, tally: Tally, on_source: OnSource) -> Job:
-    source = job.materials and job.materials.source
+def _after_its_source(job: Job, runner: Runner, counts: SyncCounts, on_source: OnSource) -> Job:
+    source = job.recipe_inputs and job.recipe_inputs.source
     if not isinstance(source, Job):
         return job
     try:
@@ -79,7 +79,7 @@ def _after_its_source(job: Job, runner: Runner, tally: Tally, on_source: OnSourc
         message = f"Its source {source.shelf} could not be synced. {failed}"
         raise SyncFailed(message, replace(failed.result, error=message)) from None
     on_source(source.shelf, result)
-    tally.downloaded += result.downloaded_bytes
+    counts.downloaded += result.downloaded_bytes
     return on_synced_source(job, result)
 
 
@@ -94,15 +94,17 @@ def _plan(job: Job, site: Site) -> Plan:
     return dataclasses.replace(plan, warnings=(*plan.warnings, *mended, *secret_warnings(job)))
 
 
-def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldLease) -> SyncResult | None:
+def _carry_out(
+    plan: Plan, runner: Runner, counts: SyncCounts, held_lease: lease.HeldLease
+) -> SyncResult | None:
     """None when the plan no longer holds: another run published first, or `gc` may have run."""
     job, latest = plan.job, plan.held.latest
-    course = Course(plan, runner, tally)
-    built = run_stage(course.first_stage(), runner, tally)
-    failures = gate.failures_of(plan, tally.errors)
+    stages = StageRun(plan, runner, counts)
+    built = run_stage(stages.first_stage(), runner, counts)
+    failures = gate.failures_of(plan, counts.errors)
     shards = gate.shard_receipts(plan, built, failures)
-    table = shards if job.pipeline.one_pass else course.finish(shards)
-    check = partial(gate.pass_gate, plan, table, shards.num_rows, course.metadata)
+    table = shards if job.pipeline.one_pass else stages.finish(shards)
+    check = partial(gate.pass_gate, plan, table, shards.num_rows, stages.metadata)
     draft = runner.here(Call("gate", "gate", lambda site: check(), str))
 
     gaps, drift = _gaps(plan, failures), tuple[str, ...]()
@@ -122,12 +124,12 @@ def _carry_out(plan: Plan, runner: Runner, tally: Tally, held_lease: lease.HeldL
     unlisted = () if plan.prunes else tuple(plan.unlisted)
     state = replace(plan.state, last_good_check=now(), last_error=None, failures=gaps, unlisted=len(unlisted))
     with suppress(ShardwellError):
-        job.shelf.save_state(replace(state, damaged=_unmended(plan, tally)))
-        job.shelf.save_work_in_use(course.used)
-    mended = (plan.damaged_shards | naming(plan.held.published, plan.damaged)) & tally.built
+        job.shelf.save_state(replace(state, damaged=_unmended(plan, counts)))
+        job.shelf.save_work_in_use(stages.used)
+    mended = (plan.damaged_shards | naming(plan.held.published, plan.damaged)) & counts.built
     return replace(
-        _so_far(plan, tally),
-        ref=f"{job.shelf}@{commit.number}",
+        _so_far(plan, counts),
+        ref=job.shelf.ref(commit.number),
         changed=draft.differs,
         rows=commit.rows,
         dropped=commit.dropped,
@@ -150,31 +152,33 @@ def _gaps(plan: Plan, failures: tuple[Failure, ...]) -> tuple[Failure, ...]:
     """This run's failures, and earlier ones that its selection did not try again."""
     earlier = plan.state.failures
     tried = {*plan.selected, *(shard.id for shard in plan.to_build)} if earlier else set()
-    return (*(f for f in earlier if f.shard in plan.supply.listed and f.shard not in tried), *failures)
+    return (*(f for f in earlier if f.shard in plan.source.listed and f.shard not in tried), *failures)
 
 
-def _unmended(plan: Plan, tally: Tally) -> tuple[str, ...]:
+def _unmended(plan: Plan, counts: SyncCounts) -> tuple[str, ...]:
     """The damaged files of the shards that were not built again. The rotation must not forget them."""
-    left = receipts_of(plan.held.known, list(plan.damaged_shards - tally.built - tally.unchanged)).values()
+    left = receipts_by_shard(
+        plan.held.known, list(plan.damaged_shards - counts.built - counts.unchanged)
+    ).values()
     return tuple(file.path for receipt in left for file in receipt.outputs if file.path in plan.damaged)
 
 
-def _so_far(plan: Plan, tally: Tally) -> SyncResult:
-    failures = gate.failures_of(plan, tally.errors)
+def _so_far(plan: Plan, counts: SyncCounts) -> SyncResult:
+    failures = gate.failures_of(plan, counts.errors)
     listed = plan.size
-    reused = listed - len(({shard.id for shard in plan.to_build} - tally.unchanged) | tally.built)
+    reused = listed - len(({shard.id for shard in plan.to_build} - counts.unchanged) | counts.built)
     return SyncResult(
-        downloaded_bytes=tally.downloaded,
-        shards=ShardCounts(listed, len(tally.built), max(0, reused), len(failures)),
+        downloaded_bytes=counts.downloaded,
+        shards=ShardCounts(listed, len(counts.built), max(0, reused), len(failures)),
         failures=failures,
-        unlisted=() if plan.supply.is_whole else tuple(plan.unlisted),
+        unlisted=() if plan.source.is_whole else tuple(plan.unlisted),
         warnings=plan.warnings,
     )
 
 
-def _failed(job: Job, plan: Plan | None, tally: Tally, error: ShardwellError) -> SyncFailed:
+def _failed(job: Job, plan: Plan | None, counts: SyncCounts, error: ShardwellError) -> SyncFailed:
     message = redact(str(error)) + way_back(job, error)
-    result = replace(_so_far(plan, tally) if plan else SyncResult(), error=message)
+    result = replace(_so_far(plan, counts) if plan else SyncResult(), error=message)
     if isinstance(error, SyncFailed):
         result = replace(result, rows=error.result.rows, drift=error.result.drift)
     with suppress(ShardwellError):
@@ -182,6 +186,6 @@ def _failed(job: Job, plan: Plan | None, tally: Tally, error: ShardwellError) ->
             # The cursors stay where they were, so that the next run finds the same again.
             state = job.shelf.state()
             gaps = _gaps(plan, result.failures) if plan else state.failures
-            damaged = tuple(dict.fromkeys((*state.damaged, *(_unmended(plan, tally) if plan else ()))))
+            damaged = tuple(dict.fromkeys((*state.damaged, *(_unmended(plan, counts) if plan else ()))))
             job.shelf.save_state(replace(state, last_error=message, failures=gaps, damaged=damaged))
     return SyncFailed(message, result)

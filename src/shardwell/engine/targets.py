@@ -38,7 +38,7 @@ def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Defini
         if recorded and config not in (None, recorded.base):
             if options.filter or options.where or options.dedup or options.columns or options.set:
                 base = Shelf(store, name, recorded.base)
-                raise UsageError(f"{target} has a recipe already. Give a whole new one to {base}.")
+                raise UsageError(f"{target} has filters or settings already. Give a whole new one to {base}.")
             return _at_newest_commit(recorded, store, options, config) if recorded.hub else recorded, config
         if recorded and recorded.recipe:
             return _of_recipe(recorded.recipe, options), None
@@ -76,8 +76,8 @@ def renewed(definition: Definition, shelf: Shelf, options: SyncOptions) -> Defin
 
 
 def recorded_definition(shelf: Shelf) -> Definition | None:
-    latest = shelf.latest()
-    return shelf.tracking(latest).definition if latest else None
+    tracking = shelf.last_tracking()
+    return tracking.definition if tracking else None
 
 
 def _of_recipe(recipe: RecordedRecipe, options: SyncOptions) -> Definition:

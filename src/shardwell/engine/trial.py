@@ -9,15 +9,15 @@ from dataclasses import replace
 from msgspec import Struct
 
 from shardwell.engine.build import ShardUnit, build_shard
-from shardwell.engine.course import Course
 from shardwell.engine.estimate import spread_over
 from shardwell.engine.gate import total_dropped
-from shardwell.engine.holdings import in_order
 from shardwell.engine.inline import InlineRunner
 from shardwell.engine.plan import Plan
+from shardwell.engine.receipt_tables import in_order
 from shardwell.engine.recipe import send_files
 from shardwell.engine.scratch import scratch_folder
-from shardwell.engine.stage import Tally
+from shardwell.engine.stage import SyncCounts
+from shardwell.engine.stage_run import StageRun
 from shardwell.errors import DataError, TransientError
 from shardwell.model.receipt import Receipt, Rows
 from shardwell.model.result import Failure
@@ -37,10 +37,10 @@ class Trial(Struct, frozen=True):
 
 def try_sample(plan: Plan, count: int, site: LocalSite) -> Trial:
     """Shards that the store holds unfiltered come first. Downloads are kept for the next try."""
-    held = set(plan.supply.stored["shard"].to_pylist())
+    held = set(plan.source.stored["shard"].to_pylist())
     chosen = spread_over([shard for shard in plan.selected if shard in held], count)
     chosen += spread_over([shard for shard in plan.selected if shard not in held], count - len(chosen))
-    units = list(plan.supply.units([plan.supply.listed[shard] for shard in chosen]))
+    units = list(plan.source.units([plan.source.listed[shard] for shard in chosen]))
     with scratch_folder(plan.job.shelf) as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         options = replace(plan.job.options, keep_downloads=True)
         job = replace(plan.job, options=options, trial=Shelf(str(scratch), "trial", "trial"))
@@ -63,7 +63,7 @@ def try_sample(plan: Plan, count: int, site: LocalSite) -> Trial:
                 f"No sampled shard could be built. {failures[0].shard} failed: {failures[0].error}"
             )
         if not job.pipeline.one_pass:
-            table = Course(replace(plan, job=job), InlineRunner(), Tally()).finish(
+            table = StageRun(replace(plan, job=job), InlineRunner(), SyncCounts()).finish(
                 in_order(table, plan.selected)
             )
     rows, scale = manifest.total_rows(table), len(plan.selected) / table.num_rows

@@ -13,6 +13,7 @@ from shardwell.engine.scratch import FOLDER as SCRATCH
 from shardwell.engine.scratch import free_scratch
 from shardwell.errors import StoreError, UsageError
 from shardwell.model.commit import Commit
+from shardwell.model.numbers import whole_number
 from shardwell.model.result import Changes
 from shardwell.store import integrity, lease, manifest, receipts
 from shardwell.store.files import Files, StoreFull
@@ -50,7 +51,9 @@ def roll_back(shelf: Shelf, old: Commit) -> Commit:
         documents = {name: shelf.document(old, name) for name in old.documents}
         needed = manifest.outputs(table, "data", "asset")
         for path, problem in integrity.wrong_sizes(shelf.files, needed).items():
-            raise StoreError(f"{shelf}@{old.number} is damaged: {path} {problem}. Choose another revision.")
+            raise StoreError(
+                f"{shelf.ref(old.number)} is damaged: {path} {problem}. Choose another revision."
+            )
         while True:
             latest = shelf.commit(shelf.numbers()[-1])
             try:
@@ -91,8 +94,7 @@ def remove(shelf: Shelf) -> int:
 
 
 def collect(store: str, keep: int, *, dry_run: bool) -> Freed:
-    if keep < 1:
-        raise UsageError(f"--keep takes a whole number of at least 1, not {keep}.")
+    whole_number("--keep", keep, 1)
     freed = Freed()
     for name in dataset_names(store):
         try:
@@ -134,7 +136,9 @@ def _collection(work: Shelf, keep: int, freed: Freed) -> Iterator[None]:
 
 def _removal(shelf: Shelf, freed: Freed) -> Iterator[None]:
     if pinned := shelf.pinned():
-        raise UsageError(f"{shelf}@{pinned[0]} is pinned. Run `shardwell unpin {shelf}@{pinned[0]}` first.")
+        raise UsageError(
+            f"{shelf.ref(pinned[0])} is pinned. Run `shardwell unpin {shelf.ref(pinned[0])}` first."
+        )
     with suppress(StoreFull):
         shelf.mark()  # So that a second try takes the folder for ours when the commits are gone.
     lease.forget_dead(shelf)
@@ -184,5 +188,5 @@ def _our_configs(work: Shelf) -> list[Shelf]:
 def _still_held(shelf: Shelf, commit: Commit) -> Iterator[None]:
     with lease.writing(shelf):
         if not shelf.holds(commit):
-            raise UsageError(f"`shardwell gc` has freed {shelf}@{commit.number}.")
+            raise UsageError(f"`shardwell gc` has freed {shelf.ref(commit.number)}.")
         yield

@@ -34,7 +34,7 @@ def with_vocabulary(asked: Definition, store: str, options: SyncOptions) -> Defi
 
 def _resolved(asked: Definition, store: str, threshold: int | None) -> Definition:
     shelf, commit = find_commit(asked.settings["vocabulary"], store)
-    ref, made = f"{shelf}@{commit.number}", commit.tracking.definition
+    ref, made = shelf.ref(commit.number), commit.tracking.definition
     if made.name != asked.name or made.declaration or made.recipe:
         raise UsageError(f"{ref} is not a revision of criteo. Name one, such as criteo/{asked.base}@1.")
     if made.base != asked.base:
@@ -69,8 +69,8 @@ def _settings(asked: Definition, ref: str, threshold: int) -> dict[str, str]:
 def _held_without_source(asked: Definition, store: str, threshold: int | None) -> Definition | None:
     """The command that made a config goes on working once its REF is gone."""
     for shelf in configs_of(store, asked.name):
-        if latest := shelf.latest():
-            held = shelf.tracking(latest).definition
+        if tracking := shelf.last_tracking():
+            held = tracking.definition
             its_threshold = int(held.settings.get("threshold", Settings().threshold))
             wanted = replace(asked, settings=_settings(asked, asked.settings["vocabulary"], its_threshold))
             if threshold in (None, its_threshold) and derived_name(wanted) == derived_name(held):
@@ -104,7 +104,7 @@ def _copy(file: OutputFile, source: Shelf, target: Shelf) -> bool:
 def encoding_warnings(shelf: Shelf, before: Commit | None, commit: Commit) -> list[str]:
     if shelf.name != "criteo" or before is None or before.number == commit.number:
         return []
-    from shardwell.report.encoding import encoding_change
+    from shardwell.report.criteo_ids import encoding_change
 
     change = encoding_change((shelf, before), (shelf, commit))
     return change.warnings if change else []

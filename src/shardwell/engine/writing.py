@@ -31,7 +31,7 @@ ReadRows = Callable[[Ledger, UnitWorkspace], Iterable[SplitBatch]]
 
 
 @dataclass(frozen=True)
-class Pass:
+class ShardPass:
     """A segment over one shard, or over one part of it."""
 
     shard: Shard
@@ -64,7 +64,7 @@ def faults_as_data_errors() -> Iterator[None]:
 
 
 def from_rows(
-    job: Job, one: Pass, site: Site, read: ReadRows, verify: Callable[[], Inputs] = tuple
+    job: Job, one: ShardPass, site: Site, read: ReadRows, verify: Callable[[], Inputs] = tuple
 ) -> Receipt:
     """No file enters the store before `verify` has returned."""
 
@@ -85,7 +85,7 @@ def from_rows(
     return receipt_of(job, one, site, fill)
 
 
-def from_stored(job: Job, one: Pass, stored: Receipt, curate: bool, site: Site) -> Receipt:
+def from_stored(job: Job, one: ShardPass, stored: Receipt, curate: bool, site: Site) -> Receipt:
     """With `curate`, the stored rows stand in for the dataset's parser."""
 
     def read(ledger: Ledger, workspace: UnitWorkspace) -> Iterable[SplitBatch]:
@@ -99,7 +99,7 @@ def from_stored(job: Job, one: Pass, stored: Receipt, curate: bool, site: Site) 
     return replace(receipt, outputs=(*receipt.outputs, *(f for f in stored.outputs if f.kind in carried)))
 
 
-def receipt_of(job: Job, one: Pass, site: Site, fill: Fill) -> Receipt:
+def receipt_of(job: Job, one: ShardPass, site: Site, fill: Fill) -> Receipt:
     shard, segment = one.shard, one.segment
     with scratch_folder(job.shelf) as scratch:
         workspace = UnitWorkspace(job, scratch, site, one.name, last=job.is_last(segment))

@@ -1,1 +1,1 @@
-"""Bytes to record batches, and record batches to Parquet. Private."""
+"""File formats, read and written. They know neither hosts nor the store."""

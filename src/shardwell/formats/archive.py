@@ -16,11 +16,10 @@ from typing import IO, TYPE_CHECKING, Any, BinaryIO, cast
 
 from shardwell.errors import CorruptFile, DataError
 from shardwell.formats.compression import decompressed, with_head
+from shardwell.formats.streams import streamed
 from shardwell.model.text import one_line, size
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from shardwell.model.dataset import Input
 
 START_BYTES = tarfile.BLOCKSIZE
@@ -64,7 +63,7 @@ def members(
         with _damage(file.name):
             entries = _zip_entries(file, wanted, limit) if is_zip else _tar_entries(whole, wanted, limit)
             for name, stated, entry in entries:
-                unpacked = decompressed(_Entry(name, entry, file.name))
+                unpacked = decompressed(streamed(name, io.BufferedReader(_Entry(entry, file.name))))
                 yield Member(name, io.BufferedReader(_Metered(unpacked, stated, limit)))
 
 
@@ -196,19 +195,10 @@ class _Metered(io.RawIOBase):
 
 
 class _Entry(io.RawIOBase):
-    """A member as an `Input`, since it may be compressed in turn."""
+    """A member whose damage is told as the archive's."""
 
-    def __init__(self, name: str, stream: IO[bytes], archive: str) -> None:
-        self.name, self._stream, self._archive = name, stream, archive
-
-    def exists(self) -> bool:
-        return True
-
-    def open(self) -> BinaryIO:
-        return io.BufferedReader(self)
-
-    def path(self) -> Path:
-        raise DataError(f"{self.name} is inside {self._archive}, so it can only be read front to back.")
+    def __init__(self, stream: IO[bytes], archive: str) -> None:
+        self._stream, self._archive = stream, archive
 
     def readable(self) -> bool:
         return True

@@ -22,6 +22,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need none of the reference counts that slow down calls with arrays.
 _OPTIONS = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+_SHARED = [Path(__file__).with_name(name) for name in ("instructions.py", "vectors.py")]
 
 
 def kernel(function: _Function) -> _Function:
@@ -33,7 +34,7 @@ def kernel(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """Called from kernels only, which must be in the same folder."""
+    """Called from kernels only, which must be in the same folder unless it is in one of `_SHARED`."""
     return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
@@ -61,4 +62,6 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 @cache
 def _sources_digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).hexdigest()
+    return hashlib.sha256(
+        b"".join(map(Path.read_bytes, [*sorted(folder.glob("*.py")), *_SHARED]))
+    ).hexdigest()

@@ -1,4 +1,8 @@
-"""The one way from bytes to text. Parsers work on UTF-8, so every other encoding is turned into that."""
+"""From bytes to text. Parsers work on UTF-8, so every other encoding is turned into that.
+
+An encoded surrogate becomes one U+FFFD here, and three in JSON Lines and Parquet. Stores hold rows of both
+kinds, which a repair must give again.
+"""
 
 from __future__ import annotations
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from shardwell.model.text import one_line
@@ -44,17 +42,3 @@ class Findings:
             )
         self.undeclared.clear()
         self.zeros.clear()
-
-
-@lru_cache(256)
-def nearest(name: str, others: tuple[str, ...]) -> str | None:
-    """The one of `others` that was probably meant."""
-    by_lower = {other[:200].lower(): other for other in others}
-    near = difflib.get_close_matches(name.lower(), by_lower, 1)
-    return by_lower[near[0]] if near else None
-
-
-def did_you_mean(name: str, others: Iterable[str]) -> str:
-    """A sentence with a space before it, or nothing."""
-    near = nearest(name, tuple(others))
-    return "" if near is None else f" Did you mean {one_line(near, 80)}?"

@@ -21,7 +21,7 @@ from shardwell.formats.jsonl import read_stream
 from shardwell.formats.streams import joined
 from shardwell.formats.text_file import refuse_binary
 from shardwell.model.dataset import Input
-from shardwell.model.ledger import Ledger
+from shardwell.model.ledger import MAX_ROW_BYTES, Ledger
 from shardwell.model.text import one_line
 
 Event = tuple[str, str, Any]
@@ -29,7 +29,6 @@ Event = tuple[str, str, Any]
 
 WHOLE = "."
 """The `records` of a file whose top-level objects are the rows."""
-MAX_RECORD_BYTES = 128 << 20
 MAX_RECORD_VALUES = 3_000_000
 """Each is a Python object until its record ends."""
 _MAX_DEPTH = 900
@@ -190,10 +189,8 @@ def events(stream: BinaryIO, name: str, line: int = 1) -> Iterator[tuple[list[Ev
                 line, quiet = line + chunk.count(b"\n"), 0 if found else quiet
                 yield found[:], len(chunk)
                 found.clear()
-            if quiet > MAX_RECORD_BYTES:
-                raise DataError(
-                    f"{name} has a value of over {MAX_RECORD_BYTES >> 20} MiB, which is the limit."
-                )
+            if quiet > MAX_ROW_BYTES:
+                raise DataError(f"{name} has a value of over {MAX_ROW_BYTES >> 20} MiB, which is the limit.")
     except (ijson.JSONError, ValueError, ArithmeticError) as error:
         yield found[:], 0
         cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
@@ -260,9 +257,9 @@ class _RecordWatch:
             if chunk and not f"{chunk[-1][0]}.".startswith(self._prefix and f"{self._prefix}."):
                 self.bytes = self.values = 0
             self.bytes, self.values = self.bytes + size, self.values + len(chunk)
-            if self.bytes > MAX_RECORD_BYTES or self.values > MAX_RECORD_VALUES:
+            if self.bytes > MAX_ROW_BYTES or self.values > MAX_RECORD_VALUES:
                 raise DataError(
-                    f"{self._name} has a record of over {MAX_RECORD_BYTES >> 20} MiB or "
+                    f"{self._name} has a record of over {MAX_ROW_BYTES >> 20} MiB or "
                     f"{MAX_RECORD_VALUES:,} values, which is the limit. Does records name the rows?"
                 )
 

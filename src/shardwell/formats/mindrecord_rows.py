@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardwell.errors import StoreError
+from shardwell.model.columns import from_numpy
 
 _LARGEST_HEADER = 1 << 27
 
@@ -38,9 +39,7 @@ def _batch(blob: BinaryIO, schema: pa.Schema) -> pa.RecordBatch:
 def _column(data: bytes, kind: pa.DataType) -> pa.Array:
     if pa.types.is_fixed_size_list(kind):
         return pa.FixedSizeListArray.from_arrays(_column(data, kind.value_type), type=kind)
-    values = _unpacked(data) if kind == pa.int32() else np.frombuffer(data, "<f4")
-    # `pa.array` would import pandas wherever that is installed.
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+    return from_numpy(_unpacked(data) if kind == pa.int32() else np.frombuffer(data, "<f4"))
 
 
 def _unpacked(data: bytes) -> NDArray[np.int32]:

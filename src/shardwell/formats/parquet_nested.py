@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwell.errors import DataError
-from shardwell.formats.findings import Findings, did_you_mean
+from shardwell.formats.findings import Findings
 from shardwell.formats.parquet_values import Converted, can_convert, convert, family, plain, plain_type
 from shardwell.model.columns import entries_of
-from shardwell.model.text import one_line
+from shardwell.model.text import did_you_mean, one_line
 
 _PANDAS_INDEX = "__index_level_0__"
 """The row numbers that pandas writes unasked."""

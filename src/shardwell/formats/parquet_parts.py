@@ -19,7 +19,7 @@ from shardwell.model.dataset import Span
 
 
 def row_spans(path: Path) -> list[Span]:
-    """None for a file whose footer cannot be used: reading it whole says what is wrong, or unpacks it."""
+    """Empty for a file whose footer cannot be used: reading it whole says what is wrong, or unpacks it."""
     try:
         with open_source(str(path)) as parquet:
             footer = parquet.metadata

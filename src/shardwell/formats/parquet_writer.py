@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardwell.model.columns import entries_of, is_free_text
+from shardwell.model.digests import sha256_of
 
 FILE_BYTES = 512_000_000
 """A file is ended when another row group would take it past this."""
@@ -26,14 +26,14 @@ _SAMPLE_ROWS = 1024
 
 
 @dataclass(frozen=True)
-class Part:
+class WrittenFile:
     path: Path
     rows: int
     size: int
     sha256: str
 
 
-class ParquetParts:
+class ParquetFiles:
     """Writes into `folder`. The same rows give the same bytes, however they were cut into batches."""
 
     def __init__(self, folder: Path, schema: pa.Schema, max_bytes: int | None = None) -> None:
@@ -42,7 +42,7 @@ class ParquetParts:
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
         self._file: _File | None = None
-        self._parts: list[Part] = []
+        self._parts: list[WrittenFile] = []
 
     def write(self, batch: pa.RecordBatch) -> None:
         if not batch.num_rows:
@@ -57,7 +57,7 @@ class ParquetParts:
             self._pending.append(batch.slice(start))
         self._pending_bytes = int(filled[-1]) - written
 
-    def close(self) -> list[Part]:
+    def close(self) -> list[WrittenFile]:
         """Always at least one file, so that a shard without rows still has its schema."""
         if self._pending or not (self._file or self._parts):
             self._write_group()
@@ -114,19 +114,17 @@ class _File:
             self._writer.write_table(group, row_group_size=group.num_rows)
             self._rows += group.num_rows
 
-    def finish(self) -> Part:
+    def finish(self) -> WrittenFile:
         self._writer.close()
         self.sink.close()
-        with self._path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        return Part(self._path, self._rows, self._path.stat().st_size, sha256)
+        return WrittenFile(self._path, self._rows, self._path.stat().st_size, sha256_of(self._path))
 
     def discard(self) -> None:
         # The error that led here, a full disk for one, is the one to report.
         for close in (self._writer.close, self.sink.close):
             with contextlib.suppress(OSError, ValueError, pa.ArrowException):
                 close()
-        self._writer.is_open = False
+        self._writer.is_open = False  # Or it would try to close again when it is collected.
         self._path.unlink(missing_ok=True)
 
 

@@ -21,13 +21,13 @@ from shardwell.formats.compression import decompressed
 from shardwell.formats.encoding import encoding_of
 from shardwell.formats.streams import joined
 from shardwell.model.dataset import Input, Span
+from shardwell.model.ledger import MAX_ROW_BYTES
 
 PART_BYTES = 100_000_000
 """A file is cut into as many parts as have this size."""
 _HEAD_BYTES = 64 << 10
 _BLOCK_BYTES = 1 << 20
 _FIRST_LINE_BYTES = 4 << 20
-_LONGEST_ROW = 128 << 20
 _LEAD = b"\n\n"
 """Readers tell compression, encoding and line ends by a file's first bytes, which must not be a row's."""
 
@@ -102,7 +102,7 @@ class LinesOf:
 
     def _row_end(self, stream: BinaryIO, position: int) -> int:
         stream.seek(position)
-        limit = position + _LONGEST_ROW
+        limit = position + MAX_ROW_BYTES
         is_blank = False  # What the first line holds before `position` is not known.
         while piece := stream.readline(_BLOCK_BYTES):
             if (position := position + len(piece)) > limit:

@@ -14,10 +14,9 @@ from shardwell.errors import DataError
 from shardwell.formats.encoding import repaired
 from shardwell.formats.text_file import TextFile, open_text
 from shardwell.model.dataset import Input
-from shardwell.model.ledger import REJECT_TEXT_BYTES, Ledger
+from shardwell.model.ledger import MAX_ROW_BYTES, REJECT_TEXT_BYTES, Ledger
 
 BLOCK_BYTES = 4 << 20
-MAX_ROW_BYTES = 128 << 20
 COLUMN = "text"
 _BLANK_LINES = re.compile(rb"\n(?:[ \t\x0b\x0c]*+\n)+")
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from shardwell.errors import DataError
+
 
 @dataclass(frozen=True)
 class Piece:
-    """An `Input` that is a part of a file, such as its start or a member of an archive."""
+    """An `Input` that no download is behind: a local file, its start, or a member of an archive."""
 
     name: str
     open: Callable[[], BinaryIO]
@@ -23,6 +25,13 @@ class Piece:
 
 def on_disk(name: str, path: Path) -> Piece:
     return Piece(name, lambda: path.open("rb"), lambda: path)
+
+
+def streamed(name: str, stream: BinaryIO) -> Piece:
+    def no_path() -> Path:
+        raise DataError(f"{name} is inside an archive, so it can only be read front to back.")
+
+    return Piece(name, lambda: stream, no_path)
 
 
 def joined(chunks: Iterator[bytes]) -> BinaryIO:

@@ -17,10 +17,9 @@ from shardwell.formats.encoding import repaired
 from shardwell.formats.jsonl import read_stream
 from shardwell.formats.streams import joined
 from shardwell.model.dataset import Input
-from shardwell.model.ledger import REJECT_TEXT_BYTES, Ledger
+from shardwell.model.ledger import MAX_ROW_BYTES, REJECT_TEXT_BYTES, Ledger
 from shardwell.model.text import one_line
 
-MAX_RECORD_BYTES = 128 << 20
 HEADERS = {"url": "WARC-Target-URI", "date": "WARC-Date", "id": "WARC-Record-ID"}
 _ABOUT_THE_FILE = ("warcinfo", "metadata")
 
@@ -37,7 +36,7 @@ def _lines(stream: BinaryIO, name: str, schema: pa.Schema, ledger: Ledger) -> It
     for record in _records(stream, name):
         kinds[record.rec_type] += 1
         is_text = record.rec_type == "conversion"
-        kept = is_text and record.length <= MAX_RECORD_BYTES
+        kept = is_text and record.length <= MAX_ROW_BYTES
         content = record.raw_stream.read(record.length if kept else REJECT_TEXT_BYTES)
         while record.raw_stream.read(1 << 20):
             pass
@@ -51,7 +50,7 @@ def _lines(stream: BinaryIO, name: str, schema: pa.Schema, ledger: Ledger) -> It
             yield line.replace("\ufffd".encode(), b"\xff", 1) if changed else line
         elif is_text:
             ledger.read += 1
-            ledger.reject(kinds["conversion"], f"it is over {MAX_RECORD_BYTES >> 20} MiB", content, file=name)
+            ledger.reject(kinds["conversion"], f"it is over {MAX_ROW_BYTES >> 20} MiB", content, file=name)
             yield b"\n"
     others = {kind: count for kind, count in kinds.items() if kind not in ("conversion", *_ABOUT_THE_FILE)}
     if others and not kinds["conversion"]:

@@ -20,8 +20,9 @@ from shardwell.info.protos import split_statistics
 from shardwell.info.splits import SplitInfo
 from shardwell.info.statistics import Collector
 from shardwell.info.statistics.profile import profiles
-from shardwell.model.commit import DataFile
+from shardwell.model.commit import FILES_FILE, DataFile
 from shardwell.model.settings import is_http
+from shardwell.store import manifest
 from shardwell.store.files import Files
 
 _GIVE_ROWS = "Give the rows, as in compute_dynamic_properties({'train': table})."
@@ -63,8 +64,8 @@ def stored_rows(data_dir: str | None, file_format: str | None) -> dict[str, Iter
     paths: dict[str, list[str]] = {}
     if data_dir and file_format == "parquet" and not is_http(data_dir):
         folder = Folder(data_dir)
-        if "manifest.parquet" in folder.names():
-            for file in msgspec.convert(folder.read_json("files.json") or [], list[DataFile]):
+        if manifest.FILE in folder.names():
+            for file in msgspec.convert(folder.read_json(FILES_FILE) or [], list[DataFile]):
                 if file.kind == "data":
                     paths.setdefault(file.split, []).append(f"../../{file.path}")
         else:

@@ -16,6 +16,7 @@ from shardwell.info.features import Feature
 from shardwell.info.folder import Folder, Location, to_json
 from shardwell.info.metadata import Metadata, MetadataDict
 from shardwell.info.splits import SplitDict, SplitInfo, to_proto
+from shardwell.model.commit import INFO_FILE
 from shardwell.model.text import printable
 
 if TYPE_CHECKING:
@@ -260,13 +261,13 @@ class DatasetInfo:
             **self._side_files,
             **(features_file.documents(self._features) if self._features else {}),
             **({stored.LICENSE: license.encode(errors="replace")} if license else {}),
-            stored.FILE: to_json(self._fields),
+            INFO_FILE: to_json(self._fields),
         }
 
     def _read(self, folder: Folder) -> None:
         if not self._restore(folder):
             raise UsageError(
-                f"{folder} has no {stored.FILE}. A revision's is in `shardwell.open(ref).directory`."
+                f"{folder} has no {INFO_FILE}. A revision's is in `shardwell.open(ref).directory`."
             )
         self._data_dir = folder.root
 

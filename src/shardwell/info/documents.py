@@ -16,6 +16,7 @@ from shardwell.info.protos import TOP, split_statistics
 from shardwell.info.splits import SplitInfo
 from shardwell.info.statistics.leaves import leaves_of
 from shardwell.info.statistics.profile import SplitProfile, profiles
+from shardwell.info.stored import LICENSE
 from shardwell.model.commit import Commit, DataFile
 from shardwell.model.dataset import About
 
@@ -63,7 +64,7 @@ def describe(
     else:
         own["file_format"] = commit.file_format
     return {
-        "LICENSE": _NO_LICENSE,
+        LICENSE: _NO_LICENSE,
         metadata.FILE: to_json(own),
         card.FILE: card.card(info, commit, leaves, layout),
         CROISSANT_FILE: to_json(croissant.croissant(info, commit, leaves, layout)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from shardwell.info.figures import figures_of
 from shardwell.info.folder import parse_json
+from shardwell.model.commit import INFO_FILE
 
 
 def emptied_columns(old_info_json: bytes, new_info_json: bytes) -> list[str]:
@@ -14,7 +15,7 @@ def emptied_columns(old_info_json: bytes, new_info_json: bytes) -> list[str]:
 
 def _with_content(info_json: bytes) -> dict[str, bool]:
     found: dict[str, bool] = {}
-    for split in parse_json(info_json, "dataset_info.json").get("splits", ()):
+    for split in parse_json(info_json, INFO_FILE).get("splits", ()):
         statistics = split.get("statistics", {})
         # With no rows left, the loss of rows is what the gate should report.
         if int(statistics.get("numExamples", 0)):

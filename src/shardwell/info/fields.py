@@ -6,15 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardwell.info.wording import number, percent
-from shardwell.model.dataset import FIELD_STATISTICS
+from shardwell.model.dataset import EXACT_DISTINCT, FIELD_STATISTICS
 
 FIELD_HEADER = ("Field", "Missing", "Distinct", "Unknown", "Min", "Mean", "Max")
 FIELD_NOTE = (
     "Of the values before encoding. Unknown is the share of rows whose category has no id of its own, or "
     "whose integer is above the maximum that divides it. ≈ marks an estimate."
 )
-
-_EXACT_DISTINCT = 4096
 
 
 def field_tables(metadata: Mapping[str, Any]) -> dict[str, list[tuple[str, ...]]]:
@@ -26,7 +24,7 @@ def field_tables(metadata: Mapping[str, Any]) -> dict[str, list[tuple[str, ...]]
 
 
 def _row(name: str, figures: Mapping[str, Any]) -> tuple[str, ...]:
-    distinct = f"{'≈' * (figures['distinct'] > _EXACT_DISTINCT)}{figures['distinct']:,}"
+    distinct = f"{'≈' * (figures['distinct'] > EXACT_DISTINCT)}{figures['distinct']:,}"
     spread = (number(figures[key]) if key in figures else "" for key in ("minimum", "mean", "maximum"))
     return name, percent(figures["missing"]), distinct, percent(figures["unknown"]), *spread
 

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from shardwell.errors import DataError, StoreError, TransientError, UsageError
+from shardwell.model.commit import INFO_FILE
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute, is_http
 from shardwell.store.files import Files
@@ -19,7 +20,6 @@ Location = str | os.PathLike[str]
 
 MAX_BYTES = 1 << 28
 """Of one file. The info of a million data files takes a tenth of it."""
-_NEEDED = "dataset_info.json"
 
 
 class Folder:
@@ -47,7 +47,7 @@ class Folder:
         """None when there is no such file."""
         if self._is_http:
             # The other files are optional, and a bucket that may not be listed refuses what it lacks.
-            return _download(self.below(name).root, (404, 410) if name == _NEEDED else (403, 404, 410))
+            return _download(self.below(name).root, (404, 410) if name == INFO_FILE else (403, 404, 410))
         files = Files(self.root)
         size = files.size(name)
         if size is not None and size > MAX_BYTES:

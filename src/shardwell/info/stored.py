@@ -13,8 +13,8 @@ from shardwell.errors import StoreError, UsageError
 from shardwell.info import features
 from shardwell.info.features import Feature
 from shardwell.info.folder import Folder, parse_json
+from shardwell.model.commit import INFO_FILE
 
-FILE = "dataset_info.json"
 LICENSE = "LICENSE"
 
 _SIDE_FILE = re.compile(r".+\.(labels\.txt|image\.json|text(\.\w+)?|tokens|subwords)")
@@ -63,18 +63,18 @@ class _Info(Struct, rename="camel"):
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredInfo:
     fields: dict[str, Any]
     features: Feature | None
     side_files: dict[str, bytes]
 
 
-def read(folder: Folder) -> Stored | None:
+def read(folder: Folder) -> StoredInfo | None:
     """None when the folder has no info."""
-    data = folder.read(FILE)
+    data = folder.read(INFO_FILE)
     if data is None:
         return None
-    where = f"{folder}/{FILE}"
+    where = f"{folder}/{INFO_FILE}"
     try:
         fields = _canonical(parse_json(data, where))
         if isinstance(fields, dict) and "builderName" in fields:
@@ -85,7 +85,7 @@ def read(folder: Folder) -> Stored | None:
     except (msgspec.ValidationError, RecursionError) as error:
         raise StoreError(f"{where} is not a DatasetInfo: {error}.") from None
     side_files = {name: folder.read(name) or b"" for name in folder.names() if _SIDE_FILE.fullmatch(name)}
-    return Stored(fields, _features(folder, fields), side_files)
+    return StoredInfo(fields, _features(folder, fields), side_files)
 
 
 def _features(folder: Folder, fields: dict[str, Any]) -> Feature | None:

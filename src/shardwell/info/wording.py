@@ -1,4 +1,4 @@
-"""Figures, types and recipes in a few words, the same in the terminal, the card, artifacts and the report."""
+"""Figures, types and options in a few words, for `info`, the card, artifacts and the report."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def unit_of(feature: Feature) -> str | None:
     return found[1].replace("day", "D") if found else None
 
 
-def published(commit: Commit) -> str:
+def published_at(commit: Commit) -> str:
     return commit.created[:16].replace("T", " ") + " UTC"
 
 

@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.errors import UsageError
+from shardwell.mixing.batches import EndlessSteps, RankSlice, Samples, StepSequence
 from shardwell.mixing.spec import MixtureSpec, Reweighing, checked_weights, read_spec, spec_text
-from shardwell.mixing.steps import EndlessSteps, RankSlice, Samples, StepSequence
 from shardwell.mixing.stream import SampleStream
 from shardwell.mixing.turns import Fork, counts_before, deal, tree_of
+from shardwell.model.numbers import whole_number
 from shardwell.model.secrets import redact
 from shardwell.model.settings import store_location
-from shardwell.reading.order import whole_number
 from shardwell.reading.refs import find_commit
 from shardwell.reading.revision import Revision
 from shardwell.reading.target import whole_file

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import numbers
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from shardwell.errors import UsageError
+from shardwell.formats import toml_text
 
 _HEAD = "# A mixture: shardwell.mix(path) reads it. `shardwell pin REF` keeps a source from `shardwell gc`."
 
@@ -36,18 +36,16 @@ class MixtureSpec(Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_spec(path: Path) -> MixtureSpec:
     try:
-        spec = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), MixtureSpec)
+        spec = msgspec.convert(toml_text.parse(toml_text.decode(path.read_bytes())), MixtureSpec)
     except OSError as error:
         raise UsageError(
             f"Cannot read the mixture {path}: {error.strerror}. Give the path of a .toml file, or in Python "
             "a mapping such as {'web': 0.7, 'code': 0.3}."
         ) from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8, as TOML must be. Save it as that.") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise UsageError(
-            f"{path} is no mixture: {error}. A mixture has `sequence_length`, and a table [weights] with "
-            'lines such as "web@1" = 0.7.'
+            f"{path} is no mixture: {str(error).rstrip('.')}. A mixture has `sequence_length`, and a table "
+            '[weights] with lines such as "web@1" = 0.7.'
         ) from None
     ats = [0, *(change.at for change in spec.then)]
     if ats != sorted(set(ats)):

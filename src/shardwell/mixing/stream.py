@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from shardwell.errors import UsageError
 from shardwell.mixing.shuffle import Pieces, Shuffle
 from shardwell.mixing.tracing import Tracer
+from shardwell.model.digests import digest_of_paths
 from shardwell.reading.revision import Revision
 from shardwell.reading.token_parts import TokenParts, token_facts
 
@@ -48,9 +48,7 @@ class SampleStream:
 
     @cached_property
     def content(self) -> str:
-        """A path holds its content's hash, so this is the same in a copy of the store, and nowhere else."""
-        paths = "\n".join(file.path for file in self.revision._data_files(None))
-        return hashlib.sha256(paths.encode()).hexdigest()[:16]
+        return digest_of_paths(file.path for file in self.revision._data_files(None))
 
     def pieces(self, first: int, count: int) -> Pieces:
         """What `count` samples are made of."""

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _KIND = b"shardwell.kind"
 _LABELS = b"shardwell.labels"
@@ -69,3 +73,9 @@ def entries_of(maps: pa.Array) -> pa.Array:
     """Maps as lists of key and value. A cast would refuse a required field's null below a null struct."""
     kind = pa.list_(maps.type.field(0))
     return pa.Array.from_buffers(kind, len(maps), maps.buffers()[:2], -1, maps.offset, [maps.values])
+
+
+def from_numpy(numbers: NDArray[Any]) -> pa.Array:
+    """`pa.array` would import pandas wherever that is installed, which takes longer than most shards."""
+    kind = pa.from_numpy_dtype(numbers.dtype)
+    return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])

@@ -12,6 +12,9 @@ from shardwell.model.result import Changes, Failure
 FORMAT = 2
 """The highest that this release reads. A commit has the lowest that describes it."""
 
+INFO_FILE, FILES_FILE, STATISTICS_FILE = "dataset_info.json", "files.json", "statistics.bin"
+"""In a revision's folder."""
+
 
 class Selection(Struct, frozen=True):
     """The first `limit` shards that match. With neither, all of them."""
@@ -108,6 +111,11 @@ class Definition(Struct, frozen=True, kw_only=True):
     recipe: RecordedRecipe | None = field(default=None, name="recipe_file")
     borrowed: tuple[OutputFile, ...] = ()
     """The side files of the revision that Criteo's `vocabulary` names. The config has copies of them."""
+
+    @property
+    def downloaded(self) -> Definition:
+        """Itself, or the source of a recipe that keeps no copy of it."""
+        return (self.recipe and self.recipe.upstream) or self
 
 
 class Tracking(Struct, frozen=True, kw_only=True):

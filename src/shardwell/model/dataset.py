@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 FIELD_STATISTICS = "field_statistics"
 """A key of the metadata, for the fields that a dataset packs into tensors."""
+EXACT_DISTINCT = 4096
+"""Past this many, the number of a field's distinct values is an estimate, with an error of 1.6%."""
 
 
 class Shard(NamedTuple):

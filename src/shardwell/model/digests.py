@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,11 @@ def sha256_of(content: Path | bytes) -> str:
         return hashlib.sha256(content).hexdigest()
     with content.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of_paths(paths: Iterable[str]) -> str:
+    """A stored file's path holds its content's hash, so this is the same only in a copy of the store."""
+    return sha256_of("\n".join(paths).encode())[:16]
 
 
 def spelled_out(schema: pa.Schema) -> list[list[object]]:

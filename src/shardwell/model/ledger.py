@@ -13,6 +13,8 @@ from msgspec.structs import astuple
 from shardwell.model.receipt import Receipt, Rows
 from shardwell.model.text import one_line
 
+MAX_ROW_BYTES = 128 << 20
+"""A longer line or record is rejected, in every format."""
 REJECT_TEXT_BYTES = 1 << 20
 """How much of a rejected line is kept."""
 OWN_KEYS = WARNINGS, UNDECLARED, TEXT_BYTES, NEWER = "_warnings", "_undeclared", "_text_bytes", "_format_2"

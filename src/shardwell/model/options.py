@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +12,9 @@ from os import PathLike, fspath
 from typing import Any, TypeVar
 
 from shardwell.errors import UsageError
+from shardwell.model.numbers import whole_number
 from shardwell.model.secrets import redact
+from shardwell.model.text import suggestion
 
 T = TypeVar("T")
 
@@ -33,12 +34,6 @@ class OptionForm:
 def _typed(flag: str, value: object, kind: type[T], expected: str) -> T:
     if not isinstance(value, kind):
         raise UsageError(redact(f"{flag} takes {expected}, not {value!r}."))
-    return value
-
-
-def _whole_number(flag: str, value: object, minimum: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
-        raise UsageError(f"{flag} takes a whole number of at least {minimum}, not {value!r}.")
     return value
 
 
@@ -89,8 +84,8 @@ def _pairs(flag: str, value: object) -> dict[str, str]:
 _REPEATS = {"action": "append"}
 
 SWITCH = OptionForm(partial(_typed, kind=bool, expected="True or False"), bool, {"action": "store_true"})
-COUNT = OptionForm(partial(_whole_number, minimum=0), int | None, {"type": int})
-POSITIVE = OptionForm(partial(_whole_number, minimum=1), int | None, {"type": int})
+COUNT = OptionForm(partial(whole_number, least=0), int | None, {"type": int})
+POSITIVE = OptionForm(partial(whole_number, least=1), int | None, {"type": int})
 BUDGET = OptionForm(_budget, int | str | None)
 TEXT = OptionForm(partial(_typed, kind=str, expected="text"), str | None)
 LOCATION = OptionForm(_location, str | None)
@@ -186,9 +181,9 @@ def parse_options(given: Mapping[str, Any]) -> SyncOptions:
     for key, value in given.items():
         name = "as_" if key == "as" else key
         if name not in OPTIONS:
-            near = difflib.get_close_matches(name, OPTIONS, 1)
-            hint = f"Did you mean {near[0]}?" if near else f"The options are {', '.join(OPTIONS)}."
-            raise UsageError(f"There is no option {key!r}. {hint}")
+            raise UsageError(
+                f"There is no option {key!r}. {suggestion(name, list(OPTIONS), 'The options are')}"
+            )
         if value is not None:
             values[name] = OPTIONS[name].form.parse(flag_of(name), value)
     if values.get("mirror") and values.get("no_mirror"):

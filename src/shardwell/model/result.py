@@ -47,7 +47,7 @@ class SyncResult(Struct, frozen=True, kw_only=True):
     """Over the whole revision."""
     failures: tuple[Failure, ...] = ()
     dropped: dict[str, int] = {}
-    """`rows.filtered`, by rule, in the order in which the rules apply."""
+    """`rows.filtered` and the duplicates that steps found, by rule, in the order in which the rules apply."""
     changes: Changes = Changes()
     restored: int = 0
     """Shards whose damaged files were put back as they were."""

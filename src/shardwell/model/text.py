@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -32,7 +33,20 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+@lru_cache(256)
+def nearest(name: str, others: tuple[str, ...]) -> str | None:
+    """The one of `others` that was probably meant."""
+    by_lower = {other[:200].lower(): other for other in others}
+    near = difflib.get_close_matches(name[:200].lower(), by_lower, 1)
+    return by_lower[near[0]] if near else None
+
+
+def did_you_mean(name: str, others: Iterable[str]) -> str:
+    """A sentence with a space before it, or nothing."""
+    near = nearest(name, tuple(others))
+    return "" if near is None else f" Did you mean {one_line(near, 80)}?"
+
+
 def suggestion(name: str, names: Sequence[str], otherwise: str) -> str:
     """The nearest of the names, or else all of them after these words."""
-    near = difflib.get_close_matches(name.lower()[:200], names, 1)
-    return f"Did you mean {near[0]}?" if near else f"{otherwise} {', '.join(names)}."
+    return did_you_mean(name, names).lstrip() or f"{otherwise} {', '.join(names)}."

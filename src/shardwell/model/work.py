@@ -52,7 +52,7 @@ class Progress:
     dataset: str = ""
     stage: str = "start"
     total: int = 0
-    """Shards to build; in the stage "verify", bytes to read."""
+    """Shards to build, or the units of a later stage; in the stage "verify", bytes to read."""
     done: int = 0
     received: int = 0
     """Bytes."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardwell.model.commit import DataFile
 from shardwell.reading.json_rows import ROWS_AT_ONCE, json_lines
-from shardwell.reading.row_groups import RowGroups, damaged, missing
+from shardwell.reading.row_groups import damaged, listed_rows, missing
 from shardwell.reading.target import whole_file
 from shardwell.store.shelf import Shelf
 
@@ -35,9 +35,5 @@ def link_or_copy(shelf: Shelf, file: DataFile, path: Path) -> None:
 
 
 def write_jsonl(shelf: Shelf, schema: pa.Schema, file: DataFile, path: Path) -> None:
-    groups = RowGroups(shelf, file)
     with whole_file(path) as temporary, temporary.open("wb") as out:
-        for index in range(len(groups.rows)):
-            group = groups.read(index, schema)
-            for start in range(0, len(group), ROWS_AT_ONCE):
-                out.write(json_lines(group.slice(start, ROWS_AT_ONCE)))
+        out.writelines(map(json_lines, listed_rows(shelf, [file], schema, ROWS_AT_ONCE)))

@@ -22,7 +22,7 @@ from shardwell.store.shelf import Shelf
 
 RULE = "_rule"
 SAMPLE_ROWS = 20
-INDEX = pa.schema([pa.field(RULE, pa.string()), text_column(ORIGIN), text_column(KEPT)])
+DROPPED = pa.schema([pa.field(RULE, pa.string()), text_column(ORIGIN), text_column(KEPT)])
 """Of the files of the kind "dropped", which have a row for each row dropped."""
 SAMPLES = pa.schema([pa.field(RULE, pa.string()), text_column("row")])
 """Of the files of the kind "samples". The row is JSON, since each step sees other columns."""
@@ -41,7 +41,7 @@ class DroppedFiles:
         return self._indexes.keys()
 
     def index(self, shard: str) -> pa.Table:
-        return self._joined(self._indexes, shard, INDEX)
+        return self._joined(self._indexes, shard, DROPPED)
 
     def samples(self, shard: str, rule: str) -> Iterator[dict[str, Any]]:
         table = self._samples_of(shard)
@@ -65,12 +65,6 @@ class DroppedFiles:
     def _joined(self, files: dict[str, list[tuple[str, str]]], shard: str, schema: pa.Schema) -> pa.Table:
         tables = [_read(self._shelf, *file) for file in files.get(shard, ())]
         return pa.concat_tables(tables) if tables else schema.empty_table()
-
-
-def sampled_rows(
-    shelf: Shelf, commit: Commit, rules: Sequence[str], most: int = SAMPLE_ROWS
-) -> Iterator[dict[str, Any]]:
-    return DroppedFiles(shelf, commit).sample(rules, most)
 
 
 def _files(table: pa.Table, kind: str) -> dict[str, list[tuple[str, str]]]:

@@ -6,19 +6,18 @@ import hashlib
 import re
 import shutil
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 
 from msgspec.structs import replace
 
 from shardwell.errors import StoreError, UsageError
 from shardwell.info.documents import describe
 from shardwell.info.published import about_of
-from shardwell.model.commit import Commit, DataFile
+from shardwell.model.commit import STATISTICS_FILE, Commit, DataFile
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute
 from shardwell.reading.copies import link_or_copy, write_jsonl
@@ -26,9 +25,6 @@ from shardwell.reading.revision import Revision
 from shardwell.reading.target import fill, whole_file
 from shardwell.reading.token_rows import join_parts
 from shardwell.store.shelf import Shelf
-
-_LAYOUTS = {"mindrecord": "shardwell.datasets.criteo.export:export_criteo"}
-"""Formats whose readers look for files of fixed names, each with the function that lays them out."""
 
 _DOWNLOADS = 8
 
@@ -46,14 +42,14 @@ def export_revision(shelf: Shelf, commit: Commit, directory: str, file_format: s
     if commit.file_format != "parquet" and file_format != commit.file_format:
         how = 'format = "parquet"' if commit.file_format == "megatron" else "--set format=parquet"
         raise UsageError(
-            f"{shelf}@{commit.number} holds {commit.file_format}, which is exported only as it is. Leave out "
-            f"--format, or sync it with {how} and export that."
+            f"{shelf.ref(commit.number)} holds {commit.file_format}, which is exported only as it is. "
+            f"Leave out --format, or sync it with {how} and export that."
         )
     target = _target(directory, shelf)
     identity = f"{shelf}\n{commit.directory}\n{commit.number}\n{file_format}"
     try:
         # A folder that the user made keeps the mode that they gave it.
-        if file_format in _LAYOUTS and not target.exists():
+        if file_format == "mindrecord" and not target.exists():
             target.mkdir(parents=True)
             _open_to_all(target)
         write = partial(_write, shelf, commit, file_format)
@@ -76,8 +72,8 @@ def _target(directory: str, shelf: Shelf) -> Path:
 
 def _write(shelf: Shelf, commit: Commit, file_format: str, folder: Path) -> None:
     revision, files = Revision(shelf, commit), shelf.data_files(commit)
-    if file_format in _LAYOUTS:
-        exported = _lay_out(resolve_name(_LAYOUTS[file_format]), shelf, files, folder)
+    if file_format == "mindrecord":
+        exported = _lay_out_mindrecord(shelf, files, folder)
     elif file_format == "megatron":
         exported = join_parts(revision, folder)
     else:
@@ -91,13 +87,13 @@ def _write(shelf: Shelf, commit: Commit, file_format: str, folder: Path) -> None
         commit=replace(commit, file_format=file_format, size=size),
         files=exported,
         download_size=revision.info.download_size,
-        statistics=shelf.document(commit, "statistics.bin") if "statistics.bin" in commit.documents else None,
+        statistics=shelf.document(commit, STATISTICS_FILE) if STATISTICS_FILE in commit.documents else None,
         prefix="",
     )
     for name, data in documents.items():
         with whole_file(folder / name) as temporary:
             temporary.write_bytes(data)
-    if file_format in _LAYOUTS:
+    if file_format == "mindrecord":
         _open_to_all(folder)
 
 
@@ -152,19 +148,20 @@ def _asset_name(file: DataFile) -> str:
     return re.sub(r"-[0-9a-f]{16}(?=\.|$)", "", Path(file.path).name)
 
 
-def _lay_out(
-    layout: Callable[..., None], shelf: Shelf, files: Sequence[DataFile], folder: Path
-) -> list[DataFile]:
+def _lay_out_mindrecord(shelf: Shelf, files: Sequence[DataFile], folder: Path) -> list[DataFile]:
+    """Its trainers look for files of fixed names."""
+    from shardwell.datasets.criteo.export import export_criteo
+
     placed: dict[Path, DataFile] = {}
 
     def copy(file: DataFile, path: Path) -> None:
         placed[path] = file
         link_or_copy(shelf, file, path)
 
-    # A layout expects an empty folder, not what a killed export left.
+    # It expects an empty folder, not what a killed export left.
     shutil.rmtree(folder)
     folder.mkdir()
-    layout([(file, partial(copy, file)) for file in files], folder)
+    export_criteo([(file, partial(copy, file)) for file in files], folder)
     return [
         replace(file, path=path.relative_to(folder).as_posix())
         for path, file in placed.items()

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from shardwell.curate.columns import projection
-from shardwell.curate.curation import parts_of, truth_of
+from shardwell.curate.curation import rules_of, truth_of
 from shardwell.curate.parser import parse
 from shardwell.curate.usage import columns_used
 from shardwell.formats.mindrecord_rows import record_batches
@@ -35,7 +34,7 @@ class RowFilter:
 def row_filter(where: str | None, schema: pa.Schema) -> RowFilter:
     if where is None:
         return RowFilter([], lambda batch: batch)
-    rules = parts_of(where, schema, "--where")
+    rules = rules_of(where, schema, "--where")
 
     def apply(batch: pa.RecordBatch) -> pa.RecordBatch:
         for name, holds in rules.items():
@@ -43,10 +42,6 @@ def row_filter(where: str | None, schema: pa.Schema) -> RowFilter:
         return batch
 
     return RowFilter(columns_used(parse(where), schema), apply)
-
-
-def first_rows(revision: Revision, count: int, split: str | None, columns: Sequence[str] | None) -> list[Row]:
-    return list(islice(rows_in_order(revision, split, columns), count))
 
 
 def rows_in_order(

@@ -7,14 +7,13 @@ Checkpoints hold only a position in it, so the order for a given seed must never
 from __future__ import annotations
 
 import hashlib
-import operator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwell.errors import UsageError
+from shardwell.model.numbers import check_rank, whole_number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +32,7 @@ class Order:
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
         if self.seed is not None:
             object.__setattr__(self, "seed", whole_number("seed", self.seed, 0))
-        if self.rank >= self.world_size:
-            raise UsageError(
-                f"rank counts from 0, so it must be below world_size={self.world_size}, not {self.rank}."
-            )
+        check_rank(self.rank, self.world_size)
 
     def share(self, total: int) -> range:
         """This rank's stretch of the sequence."""
@@ -59,10 +55,3 @@ class Order:
         key = hashlib.sha256(repr((self.seed, self.epoch, *place)).encode()).digest()
         # NumPy promises the same raw stream in every release, but not the same `permutation`.
         return np.random.PCG64(int.from_bytes(key)).random_raw(count).argsort(kind="stable")
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    """A plain int, also from NumPy's integers, so that a state is JSON."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < least:
-        raise UsageError(f"{name} takes a whole number of at least {least}, not {value!r}.")
-    return operator.index(value)

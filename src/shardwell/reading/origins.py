@@ -47,10 +47,8 @@ def files_by_shard(revision: Revision) -> dict[str, list[DataFile]]:
     """In listing order."""
     outputs = manifest.outputs(manifest.load(revision._shelf, revision._commit, ["shard", "outputs"]), "data")
     found: dict[str, list[DataFile]] = {}
-    for shard, *file in zip(
-        *(outputs[n].to_pylist() for n in ("shard", *DataFile.__struct_fields__)), strict=True
-    ):
-        found.setdefault(shard, []).append(DataFile(*file))
+    for shard, file in zip(outputs["shard"].to_pylist(), manifest.data_files(outputs), strict=True):
+        found.setdefault(shard, []).append(file)
     return found
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -12,8 +11,10 @@ import pyarrow as pa
 
 from shardwell.errors import UsageError
 from shardwell.model.commit import DataFile
+from shardwell.model.digests import digest_of_paths
+from shardwell.model.numbers import whole_number
 from shardwell.reading.lanes import RankRows
-from shardwell.reading.order import Order, whole_number
+from shardwell.reading.order import Order
 from shardwell.store.shelf import Shelf
 
 _STATE_FORMAT = 1
@@ -27,8 +28,7 @@ class Reader(Iterator[pa.RecordBatch]):
     ) -> None:
         self._ref, self._shelf, self._files, self._schema, self._order = ref, shelf, files, schema, order
         self._rows = len(order.share(sum(file.rows for file in files)))
-        # A path holds its content's hash, so a state also fits a copy of the store, and nothing else.
-        self._content = hashlib.sha256("\n".join(file.path for file in files).encode()).hexdigest()[:16]
+        self._content = digest_of_paths(file.path for file in files)
         self._batch = 0
         self._streams: dict[int, Iterator[pa.RecordBatch]] = {}
         """By process, so that a forked child starts a stream of its own."""

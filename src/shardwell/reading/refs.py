@@ -58,7 +58,7 @@ def find_history(ref: str, store: Location = None) -> tuple[Shelf, list[int], bo
     shelf = find_shelf(text, store)
     numbers = shelf.numbers()
     if at and int(number) not in numbers:
-        raise UsageError(f"{shelf} has no revision {number}. Its newest is {shelf}@{numbers[-1]}.")
+        raise UsageError(f"{shelf} has no revision {number}. Its newest is {shelf.ref(numbers[-1])}.")
     last = int(number) if at else numbers[-1]
     return shelf, numbers[: numbers.index(last) + 1], last == numbers[-1]
 
@@ -69,7 +69,7 @@ def find_commit(ref: str, store: Location = None) -> tuple[Shelf, Commit]:
     commit = shelf.commit(numbers[-1])
     if not is_newest and not shelf.holds(commit):
         raise UsageError(
-            f"`shardwell gc` has freed {shelf}@{commit.number}. `shardwell log {shelf}` shows what is left, "
-            "and `shardwell pin` keeps a revision."
+            f"`shardwell gc` has freed {shelf.ref(commit.number)}. `shardwell log {shelf}` shows what "
+            "is left, and `shardwell pin` keeps a revision."
         )
     return shelf, commit

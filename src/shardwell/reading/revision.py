@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Revision:
-    """What `shardwell.open` returns."""
+    """What `shardwell.open` returns. Members with an underscore are for the rest of this package."""
 
     def __init__(self, shelf: Shelf, commit: Commit) -> None:
         self._shelf = shelf
@@ -31,7 +31,7 @@ class Revision:
     @property
     def ref(self) -> str:
         """`name/config@number`."""
-        return f"{self._shelf}@{self._commit.number}"
+        return self._shelf.ref(self._commit.number)
 
     @property
     def number(self) -> int:

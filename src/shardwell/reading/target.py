@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from shardwell.errors import UsageError
+from shardwell.store import disk
 from shardwell.transfer.claim import claim
 
 RECORD = ".shardwell-export.json"
@@ -60,8 +61,7 @@ def whole_file(path: Path) -> Iterator[Path]:
     temporary.unlink(missing_ok=True)
     try:
         yield temporary
-        with temporary.open("rb") as file:
-            os.fsync(file.fileno())
+        disk.flush(temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from shardwell.errors import UsageError
 from shardwell.model.batch import KEPT
 from shardwell.model.step import ORIGIN
 from shardwell.model.text import suggestion
-from shardwell.reading.dropped import INDEX, RULE, DroppedFiles
+from shardwell.reading.dropped import DROPPED, RULE, DroppedFiles
 from shardwell.reading.head import Row, RowFilter, as_rows, row_filter
 from shardwell.reading.origins import rows_with_origin, schema_with_origin, shard_id
 from shardwell.reading.refs import find_commit
@@ -52,7 +52,7 @@ def dropped_where(revision: Revision, rules: Sequence[str], where: str, count: i
         return table.filter(pc.is_in(table[RULE], pa.array(rules, pa.string())))
 
     try:
-        chosen = row_filter(where, INDEX)
+        chosen = row_filter(where, DROPPED)
     except UsageError as error:
         if source is None:
             made_from = revision._commit.made_from[0]

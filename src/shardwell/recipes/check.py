@@ -75,7 +75,7 @@ class CheckedStep:
 
 
 @dataclass
-class Findings:
+class StepInputs:
     """What the steps' checks came across. None of it goes to the workers."""
 
     against: dict[str, Revision] = field(default_factory=dict)
@@ -121,15 +121,15 @@ def check_steps(
     folder: Path,
     store: str,
     kept: Callable[[str], bytes | None],
-) -> tuple[tuple[CheckedStep, ...], Findings]:
+) -> tuple[tuple[CheckedStep, ...], StepInputs]:
     checked: list[CheckedStep] = []
-    findings = Findings()
+    step_inputs = StepInputs()
     for number, (use, step) in enumerate(steps, 1):
         with in_step(number, use):
             if checked and checked[-1].file_format != "parquet":
                 raise UsageError(f"nothing can follow {checked[-1]}, which writes {checked[-1].file_format}.")
             check_installed("it", step.requires)
-            effect = step.check(_Given(schema, text, folder, store, kept, findings))
+            effect = step.check(_Given(schema, text, folder, store, kept, step_inputs))
             output = schema if effect.schema is None else effect.schema
             _check_output(output)
         taken = {name for one in checked for name in one.rules.values()}
@@ -146,16 +146,16 @@ def check_steps(
                     rule: f"{name} (step {number})" if name in taken else name for rule, name in names.items()
                 },
                 values=dict(effect.values),
-                files=_files(effect, findings),
-                code=_code(effect, findings),
+                files=_files(effect, step_inputs),
+                code=_code(effect, step_inputs),
                 samples=effect.samples,
                 conceals=effect.conceals,
                 file_format=effect.file_format,
             )
         )
-        findings.warnings += effect.warnings
+        step_inputs.warnings += effect.warnings
         schema = output
-    return tuple(checked), findings
+    return tuple(checked), step_inputs
 
 
 def _default(key: msgspec.structs.FieldInfo) -> Any:
@@ -170,25 +170,25 @@ def _check_output(schema: pa.Schema) -> None:
         raise UsageError(f"it would drop {ORIGIN}, which every step must keep.")
 
 
-def _files(effect: Effect, findings: Findings) -> dict[str, OutputFile]:
+def _files(effect: Effect, step_inputs: StepInputs) -> dict[str, OutputFile]:
     files = {}
     for name, content in effect.files.items():
         size = len(content) if isinstance(content, bytes) else content.stat().st_size
-        sha256 = findings.files.get(str(content)) if isinstance(content, Path) else None
+        sha256 = step_inputs.files.get(str(content)) if isinstance(content, Path) else None
         sha256 = sha256 or sha256_of(content)
         files[name] = OutputFile(f"{IN_WORK}files/{sha256}", size, sha256, "asset")
-        findings.contents[files[name].path] = content
+        step_inputs.contents[files[name].path] = content
         if name in effect.keep:
-            findings.documents[name] = content
+            step_inputs.documents[name] = content
     return files
 
 
-def _code(effect: Effect, findings: Findings) -> bytes:
+def _code(effect: Effect, step_inputs: StepInputs) -> bytes:
     if effect.code is None:
         return b""
     code = effect.code.read_bytes()
-    findings.files.pop(str(effect.code), None)
-    findings.code[str(effect.code)] = sha256_of(code)
+    step_inputs.files.pop(str(effect.code), None)
+    step_inputs.code[str(effect.code)] = sha256_of(code)
     return code
 
 
@@ -199,7 +199,7 @@ class _Given:
     _folder: Path
     _store: str
     _kept: Callable[[str], bytes | None]
-    _findings: Findings
+    _step_inputs: StepInputs
 
     @property
     def text(self) -> str:
@@ -221,7 +221,7 @@ class _Given:
         path = self._folder / Path(name).expanduser()
         try:
             if not path.is_dir():
-                self._findings.files[str(path)] = sha256_of(path)
+                self._step_inputs.files[str(path)] = sha256_of(path)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise UsageError(
@@ -230,9 +230,9 @@ class _Given:
         return path
 
     def revision(self, ref: str) -> Revision:
-        if ref not in self._findings.against:
-            self._findings.against[ref] = Revision(*find_commit(ref, self._store))
-        return self._findings.against[ref]
+        if ref not in self._step_inputs.against:
+            self._step_inputs.against[ref] = Revision(*find_commit(ref, self._store))
+        return self._step_inputs.against[ref]
 
     def text_of(self, ref: str) -> str:
         revision = self.revision(ref)

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwell.formats.parquet_writer import ParquetParts
+from shardwell.formats.parquet_writer import ParquetFiles
 from shardwell.model.batch import KEPT
 from shardwell.model.receipt import OutputFile, OutputKind
 from shardwell.model.stage import Workspace
 from shardwell.model.step import ORIGIN
-from shardwell.reading.dropped import INDEX, SAMPLE_ROWS, SAMPLES
+from shardwell.reading.dropped import DROPPED, SAMPLE_ROWS, SAMPLES
 from shardwell.reading.json_rows import json_lines
 
 _SAMPLE_BYTES = 4 << 20
@@ -36,7 +36,7 @@ class _Sample:
 class DropLog:
     def __init__(self, workspace: Workspace, conceal: Conceal) -> None:
         self._workspace, self._conceal = workspace, conceal
-        self._index: ParquetParts | None = None
+        self._index: ParquetFiles | None = None
         self._samples: dict[str, _Sample] = {}
 
     def add(
@@ -49,8 +49,8 @@ class DropLog:
         notes: Mapping[str, pa.Array],
     ) -> None:
         kept = notes[KEPT].cast(pa.string()) if KEPT in notes else pa.nulls(len(at), pa.string())
-        self._index = self._index or ParquetParts(self._workspace.scratch / "dropped", INDEX)
-        self._index.write(pa.record_batch([pa.repeat(rule, len(at)), rows[ORIGIN].take(at), kept], INDEX))
+        self._index = self._index or ParquetFiles(self._workspace.scratch / "dropped", DROPPED)
+        self._index.write(pa.record_batch([pa.repeat(rule, len(at)), rows[ORIGIN].take(at), kept], DROPPED))
 
         sample = self._samples.setdefault(rule, _Sample())
         chosen = at[: max(0, SAMPLE_ROWS - len(sample.rows))]
@@ -66,10 +66,10 @@ class DropLog:
     def close(self) -> list[OutputFile]:
         if self._index is None:
             return []
-        samples = ParquetParts(self._workspace.scratch / "samples", SAMPLES)
+        samples = ParquetFiles(self._workspace.scratch / "samples", SAMPLES)
         for rule, sample in sorted(self._samples.items()):
             samples.write(pa.record_batch([[rule] * len(sample.rows), sample.rows], SAMPLES))
-        writers: dict[OutputKind, ParquetParts] = {"dropped": self._index, "samples": samples}
+        writers: dict[OutputKind, ParquetFiles] = {"dropped": self._index, "samples": samples}
         return [
             self._workspace.keep(part.path, kind, sha256=part.sha256)
             for kind, writer in writers.items()

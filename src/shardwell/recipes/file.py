@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, field
 
-from shardwell.datasets.declared import toml_text
 from shardwell.errors import UsageError
+from shardwell.formats import toml_text
 from shardwell.model.commit import RecordedRecipe
 from shardwell.model.digests import sha256_of
 from shardwell.model.step import Step

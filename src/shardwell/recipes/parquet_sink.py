@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-from shardwell.formats.parquet_writer import ParquetParts
+from shardwell.formats.parquet_writer import ParquetFiles
 from shardwell.model.batch import Batch
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Workspace
@@ -13,14 +13,14 @@ from shardwell.model.stage import Workspace
 class ParquetSink:
     def __init__(self, schema: pa.Schema, workspace: Workspace, *, observed: bool) -> None:
         self._schema, self._workspace, self._observed = schema, workspace, observed
-        self._writers: dict[str, ParquetParts] = {}
+        self._writers: dict[str, ParquetFiles] = {}
 
     def write(self, batch: Batch) -> None:
         if batch.split not in self._writers:
             # Most shards have one split, and a folder costs a tiny shard more than its file does.
             scratch = self._workspace.scratch
             folder = scratch / f"split-{len(self._writers)}" if self._writers else scratch
-            self._writers[batch.split] = ParquetParts(folder, self._schema)
+            self._writers[batch.split] = ParquetFiles(folder, self._schema)
         if self._observed:
             self._workspace.observe(batch.split, batch.rows)
         self._writers[batch.split].write(batch.rows)

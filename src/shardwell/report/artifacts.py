@@ -10,7 +10,7 @@ from shardwell.info.card import facts_section, failure_table, funnel_table, spli
 from shardwell.info.fields import FIELD_HEADER, FIELD_NOTE, field_tables
 from shardwell.info.lineage import made_from
 from shardwell.info.statistics.profile import Profile
-from shardwell.info.wording import definition_flags, number, percent, published, stored_size
+from shardwell.info.wording import definition_flags, number, percent, published_at, stored_size
 from shardwell.model.commit import Commit
 from shardwell.model.text import one_line, plural
 from shardwell.report.contents import Contents, load
@@ -29,7 +29,7 @@ def revision_markdown(shelf: Shelf, commit: Commit) -> str:
         f"# {markup.inline(contents.ref)}",
         *markup.paragraphs(info.description),
         f"**{plural(commit.rows.kept, 'row')}** from {plural(commit.shards, 'shard')}: "
-        f"{stored_size(info, commit)}. Version {info.version}, published {published(commit)}.",
+        f"{stored_size(info, commit)}. Version {info.version}, published {published_at(commit)}.",
         f"Made from {markup.inline(made_from(commit))}." if commit.lineage else "",
         flags and f"Options: {markup.code(flags)}",
         "## Splits",

@@ -10,11 +10,9 @@ from shardwell.info.dataset_info import DatasetInfo
 from shardwell.info.features import flattened
 from shardwell.info.statistics.profile import SplitProfile, profiles
 from shardwell.info.wording import type_name
-from shardwell.model.commit import Commit
+from shardwell.model.commit import STATISTICS_FILE, Commit
 from shardwell.reading.revision import Revision
 from shardwell.store.shelf import Shelf
-
-_STATISTICS = "statistics.bin"
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Contents:
 
     @property
     def ref(self) -> str:
-        return f"{self.shelf}@{self.commit.number}"
+        return self.shelf.ref(self.commit.number)
 
     @property
     def types(self) -> dict[str, str]:
@@ -40,5 +38,9 @@ class Contents:
 def load(shelf: Shelf, commit: Commit) -> Contents:
     revision = Revision(shelf, commit)
     info, schema = revision.info, revision.schema
-    found = profiles(shelf.document(commit, _STATISTICS), schema) if _STATISTICS in commit.documents else {}
+    found = (
+        profiles(shelf.document(commit, STATISTICS_FILE), schema)
+        if STATISTICS_FILE in commit.documents
+        else {}
+    )
     return Contents(shelf, commit, info, schema, {name: found[name] for name in info.splits if name in found})

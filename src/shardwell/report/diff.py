@@ -14,7 +14,7 @@ from shardwell.info.wording import definition_flags, facts
 from shardwell.model.receipt import Rows
 from shardwell.model.text import one_line, size
 from shardwell.report.contents import Contents, load
-from shardwell.report.encoding import EncodingChange, encoding_change
+from shardwell.report.criteo_ids import EncodingChange, encoding_change
 from shardwell.report.field_shifts import field_shifts
 from shardwell.report.shifts import Shift, shifts
 from shardwell.store import manifest

@@ -11,14 +11,14 @@ from shardwell.errors import ShardwellError
 from shardwell.info.fields import FIELD_HEADER, FIELD_NOTE, field_tables
 from shardwell.info.lineage import made_from, step_lines
 from shardwell.info.markup import web_address
-from shardwell.info.wording import definition_flags, facts, funnel, percent, published
+from shardwell.info.wording import definition_flags, facts, funnel, percent, published_at
 from shardwell.model.commit import Commit
 from shardwell.model.secrets import redact
 from shardwell.model.text import plural, printable, size
 from shardwell.report.charts import Chart, chart_of
 from shardwell.report.contents import Contents, load
-from shardwell.report.copies import evidence_of
 from shardwell.report.diff import change_lines, compare_for_all, previous, shard_changes, total_lines
+from shardwell.report.duplicates import evidence_of
 from shardwell.report.samples import Cell, dropped_samples, sample_columns, sample_rejects
 from shardwell.store.shelf import Shelf
 
@@ -41,7 +41,7 @@ def report_html(shelf: Shelf, commit: Commit) -> str:
     return template.render(
         ref=contents.ref,
         commit=commit,
-        published=published(commit),
+        published=published_at(commit),
         info=contents.info,
         homepage=web_address(contents.info.homepage),
         made_from=made_from(commit),

@@ -56,8 +56,7 @@ def row_changes(old: Revision, new: Revision) -> RowChanges:
 
 def _data_files(revision: Revision) -> list[tuple[str, DataFile]]:
     table = manifest.outputs(manifest.load(revision._shelf, revision._commit, ["shard", "outputs"]), "data")
-    columns = (table[name].to_pylist() for name in ("sha256", *DataFile.__struct_fields__))
-    return [(sha256, DataFile(*file)) for sha256, *file in zip(*columns, strict=True)]
+    return list(zip(table["sha256"].to_pylist(), manifest.data_files(table), strict=True))
 
 
 def _only_in(ours: list[tuple[str, DataFile]], theirs: list[tuple[str, DataFile]]) -> list[DataFile]:

@@ -21,8 +21,8 @@ from shardwell.model.columns import is_json
 from shardwell.model.commit import Commit
 from shardwell.model.step import ORIGIN
 from shardwell.model.text import printable
-from shardwell.reading.dropped import RULE, SAMPLE_ROWS, sampled_rows
-from shardwell.reading.head import first_rows
+from shardwell.reading.dropped import RULE, SAMPLE_ROWS, DroppedFiles
+from shardwell.reading.head import rows_in_order
 from shardwell.reading.revision import Revision
 from shardwell.reading.token_rows import SHOWN
 from shardwell.report.contents import Contents
@@ -68,7 +68,7 @@ def dropped_samples(shelf: Shelf, commit: Commit, most: int = SAMPLE_ROWS) -> di
     found: dict[str, list[DroppedRow]] = {}
     column = commit.lineage.text if commit.lineage else ""
     with suppress(StoreError):  # `verify` is what reports a damaged file.
-        for row in sampled_rows(shelf, commit, list(commit.dropped), most) if commit.steps else ():
+        for row in DroppedFiles(shelf, commit).sample(list(commit.dropped), most) if commit.steps else ():
             rule, origin = row.pop(RULE), row.pop(ORIGIN)
             noted = [name for name in row if name.startswith("_") and name != column]
             notes = {name[1:]: _clipped(str(row.pop(name))) for name in noted}
@@ -79,7 +79,7 @@ def dropped_samples(shelf: Shelf, commit: Commit, most: int = SAMPLE_ROWS) -> di
 
 def sample_columns(contents: Contents) -> dict[str, list[Cell]]:
     """The first rows, column by column."""
-    rows = first_rows(Revision(contents.shelf, contents.commit), _ROWS, None, None)
+    rows = list(islice(rows_in_order(Revision(contents.shelf, contents.commit), None, None), _ROWS))
     schema = SHOWN if contents.commit.file_format == "megatron" else contents.schema
     leaves = leaves_of(schema) if rows else ()
     return {leaf.name: [_cell(leaf, row.get(leaf.name)) for row in rows] for leaf in leaves}

@@ -1,6 +1,7 @@
 """For steps of your own, which register in the entry point group `shardwell.steps`.
 
-The public API is `__all__`. Each module here is one built-in step, and is private.
+The public API is `__all__`. The modules are private: each is a built-in step, or with a leading underscore
+a helper of some.
 """
 
 from shardwell.model.batch import Batch

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
-from shardwell.dedup.dropping import RULE
+from shardwell.dedup.dropping import DUPLICATE
 from shardwell.dedup.keys import KeySink
 from shardwell.dedup.values import comparable, value_keys
 from shardwell.errors import UsageError
@@ -34,7 +34,7 @@ class DedupExact(DedupStep, frozen=True):
                 raise UsageError(
                     f"{name} holds {own.type} here and {theirs} in {revision.ref}, so copies would be missed."
                 )
-        return Effect(rules=(RULE,))
+        return Effect(rules=(DUPLICATE,))
 
     def key_settings(self) -> Any:
         return {"column": self.column}

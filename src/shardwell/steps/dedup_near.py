@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
-from shardwell.dedup.dropping import RULE
+from shardwell.dedup.dropping import DUPLICATE
 from shardwell.dedup.keys import KeySink
 from shardwell.model.stage import Workspace
 from shardwell.model.step import Effect, Given, Ready, Sink
@@ -28,7 +28,7 @@ class DedupNear(DedupStep, frozen=True):
         given.column(given.text)
         for ref in self.against:
             given.text_of(ref)
-        return Effect(rules=(RULE,))
+        return Effect(rules=(DUPLICATE,))
 
     def key_settings(self) -> Any:
         # A later Unicode has more letters, and keys from before and after would not always match.

@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwell.curate.returned import Misfit, batch_of_rows, fitted
 from shardwell.datasets.declared.types import ALLOWED, parse_column
 from shardwell.errors import StepFailed, UsageError
 from shardwell.model.batch import Batch
 from shardwell.model.step import ORIGIN, Effect, Given, Ready, Step
 from shardwell.model.text import one_line
+from shardwell.steps._returned import BadReturn, batch_of_rows, fitted
 
 MAX_BYTES = 1_000_000
 """The file travels with every task."""
@@ -91,7 +91,7 @@ class Python(Step, frozen=True):
                     )
             try:
                 parts.append(batch_of_rows(kept, schema, self.columns))
-            except Misfit as misfit:
+            except BadReturn as misfit:
                 raise self._failed(f"the row {kept[misfit.row][ORIGIN]}", str(misfit)) from None
         batch.drop({self._name: gone})
         batch.replace(pa.concat_batches(parts))
@@ -116,7 +116,7 @@ class Python(Step, frozen=True):
             result = result.take(positions.drop_null())
         try:
             batch.replace(fitted(result, schema, self.columns))
-        except Misfit as misfit:
+        except BadReturn as misfit:
             raise self._failed(place, str(misfit)) from None
 
     def _called(self, call: Callable[..., Any], argument: object, place: str) -> Any:

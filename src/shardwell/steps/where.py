@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import pyarrow.compute as pc
 
-from shardwell.curate.curation import parts_of, truth_of
+from shardwell.curate.curation import rules_of, truth_of
 from shardwell.curate.parser import parse
 from shardwell.curate.usage import doubts
 from shardwell.model.batch import Batch
@@ -17,11 +17,11 @@ class Where(Step, frozen=True):
     expr: str
 
     def check(self, given: Given) -> Effect:
-        rules = tuple(parts_of(self.expr, given.schema, "expr"))
+        rules = tuple(rules_of(self.expr, given.schema, "expr"))
         return Effect(rules=rules, warnings=tuple(doubts(parse(self.expr), given.schema)))
 
     def open(self, ready: Ready) -> Callable[[Batch], None]:
-        rules = parts_of(self.expr, ready.schema, "expr")
+        rules = rules_of(self.expr, ready.schema, "expr")
 
         def apply(batch: Batch) -> None:
             batch.drop({name: pc.invert(truth_of(name, holds, batch.rows)) for name, holds in rules.items()})

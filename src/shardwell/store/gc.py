@@ -51,7 +51,7 @@ def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
             c.number for c in commits if c.number in numbers[-keep:] and f"{c.directory}/files.json" in stored
         ]
         kept = [commit for commit in commits if commit.number in (*recent, *pinned, numbers[-1])]
-        garbage.revisions += [f"{shelf}@{commit.number}" for commit in commits if commit not in kept]
+        garbage.revisions += [shelf.ref(commit.number) for commit in commits if commit not in kept]
         committed = _time_of(kept[-1]) if kept else 0.0
         last_commit = max(last_commit, committed)
 

@@ -33,7 +33,7 @@ class Expected(NamedTuple):
     sha256: str
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     files: int
     size: int
     damaged: dict[str, str]
@@ -87,7 +87,7 @@ def wrong_hashes(
         stopped.set()
 
 
-def verify(shelf: Shelf, commit: Commit, progress: Progress) -> Verdict:
+def verify(shelf: Shelf, commit: Commit, progress: Progress) -> Verification:
     """Hash every file of a revision, and note any damage, so that the next sync need not find it again."""
     documents = documents_of(commit)
     damaged = shelf.commit_faults(commit.number) | wrong_hashes(shelf.files, documents)
@@ -107,7 +107,7 @@ def verify(shelf: Shelf, commit: Commit, progress: Progress) -> Verdict:
         noted = dict.fromkeys(path for path in state.damaged if path not in checked) | damaged
         with suppress(ShardwellError):  # A store that cannot be written can still be verified.
             shelf.save_state(replace(state, damaged=tuple(noted)))
-    return Verdict(len(documents) + len(outputs), progress.total, damaged)
+    return Verification(len(documents) + len(outputs), progress.total, damaged)
 
 
 def _in_parts(outputs: pa.Table) -> Iterator[list[Expected]]:

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from msgspec.structs import astuple
 
 from shardwell.errors import StoreError
-from shardwell.model.commit import Commit
+from shardwell.model.commit import Commit, DataFile
 from shardwell.model.receipt import Receipt, Rows
 from shardwell.store.shelf import Shelf
 
@@ -91,9 +91,13 @@ def load(shelf: Shelf, commit: Commit | None, columns: Sequence[str] | None = No
         if data and hashlib.sha256(data).hexdigest() == commit.documents[FILE]:
             return decode(data, columns)
     raise Damaged(
-        f"The manifest of {shelf}@{commit.number} is missing or damaged. "
+        f"The manifest of {shelf.ref(commit.number)} is missing or damaged. "
         f"`shardwell refresh {shelf}` publishes a sound revision."
     )
+
+
+def data_files(outputs: pa.Table) -> list[DataFile]:
+    return list(map(DataFile, *(outputs[name].to_pylist() for name in DataFile.__struct_fields__)))
 
 
 def decode(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from shardwell.errors import ShardwellError, StoreError
-from shardwell.model.commit import FORMAT, Commit, DataFile, Tracking
+from shardwell.model.commit import FILES_FILE, FORMAT, Commit, DataFile, Tracking
 from shardwell.model.result import Failure
 from shardwell.store.files import Files
 
@@ -67,6 +67,9 @@ class Shelf:
         # The folder hf+OWNER+REPO holds what the user calls hf:OWNER/REPO.
         name = re.sub(r"^hf\+([^+]+)\+([^+]+)$", r"hf:\1/\2", self.name)
         return f"{name}/{self.config}"
+
+    def ref(self, number: int) -> str:
+        return f"{self}@{number}"
 
     @property
     def files(self) -> Files:
@@ -159,7 +162,7 @@ class Shelf:
         return self.files.size(f"{commit.directory}/files.json") is not None
 
     def data_files(self, commit: Commit) -> list[DataFile]:
-        return msgspec.json.decode(self.document(commit, "files.json"), type=list[DataFile])
+        return msgspec.json.decode(self.document(commit, FILES_FILE), type=list[DataFile])
 
     def pinned(self) -> list[int]:
         return self._numbers("pins")
@@ -179,6 +182,10 @@ class Shelf:
 
     def save_tracking(self, tracking: Tracking) -> None:
         self.files.write("tracking.json", _pretty(tracking))
+
+    def last_tracking(self) -> Tracking | None:
+        latest = self.latest()
+        return self.tracking(latest) if latest else None
 
     def track(self, latest: Commit, tracking: Tracking) -> None:
         """Record a sync that published nothing, if it changed an option or ended a hold."""

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.formats.compiled import inlined, kernel
-from shardwell.formats.jsonl.vectors import WIDTH, copy_vector, lowest_bit, pointer
+from shardwell.formats.instructions import char, lowest_bit, pointer
+from shardwell.formats.vectors import WIDTH, any_case, copy_vector, equal
 from shardwell.text.characters import DIGIT, SPACE, kinds
 from shardwell.text.documents import Bytes, Documents, Numbers, room
-from shardwell.text.instructions import any_case, char, equal
 from shardwell.text.lines import ends_in_dots, line_end
 from shardwell.text.scanning import Pointer, before, byte, character, stripped
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.formats.compiled import inlined, kernel
-from shardwell.formats.jsonl.vectors import WIDTH, lowest_bit, pointer
+from shardwell.formats.instructions import bit_count, char, lowest_bit, pointer
+from shardwell.formats.vectors import WIDTH, between, equal
 from shardwell.text.characters import SENTENCE_END, kinds
 from shardwell.text.documents import Bytes, Documents, Numbers
-from shardwell.text.instructions import between, bit_count, char, equal
 from shardwell.text.scanning import (
     Pointer,
     before,
@@ -43,7 +43,7 @@ class Signs(NamedTuple):
     ellipsis_lines: Numbers
 
 
-class Pieces(NamedTuple):
+class LineCounts(NamedTuple):
     total: Numbers
     duplicates: Numbers
     """Every occurrence after the first."""
@@ -67,16 +67,16 @@ def signs(texts: Documents) -> Signs:
 
 def pieces(
     texts: Documents, newlines: Numbers, *, paragraphs: bool = False, blank: bool = True, short: int = -1
-) -> Pieces:
+) -> LineCounts:
     """What lies between runs of newlines or, for `paragraphs`, between two or more in the stripped text.
 
     Without `blank`, pieces of white space alone are left out. A piece of up to `short` characters is short.
     """
-    out = np.empty((len(Pieces._fields), len(texts)), np.int64)
+    out = np.empty((len(LineCounts._fields), len(texts)), np.int64)
     most = int(newlines.max(initial=0)) + 1
     scratch = np.empty((most, 3), np.int64), np.empty(4 * most + 4, np.int32)
     _pieces(texts.text, texts.starts, texts.stops, kinds(), paragraphs, blank, short, *scratch, out)
-    return Pieces(*out)
+    return LineCounts(*out)
 
 
 @inlined

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.formats.compiled import inlined, kernel
-from shardwell.formats.jsonl.vectors import pointer
+from shardwell.formats.instructions import pointer, prefetch
 from shardwell.text.documents import Numbers
-from shardwell.text.instructions import prefetch
 from shardwell.text.scanning import Pointer, mix
 from shardwell.text.words import Words, length
 

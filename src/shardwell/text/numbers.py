@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from shardwell.formats.compiled import inlined
-from shardwell.text.instructions import any_case, between, bit_count, char, equal
+from shardwell.formats.instructions import bit_count, char
+from shardwell.formats.vectors import any_case, between, equal
 from shardwell.text.scanning import Pointer, byte, is_ascii_letter, is_digit, pack
 
 # A number right after one of these is no one's.

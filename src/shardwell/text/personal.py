@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.formats.compiled import inlined, kernel
-from shardwell.formats.jsonl.vectors import WIDTH, copy_vector, lowest_bit, pointer
+from shardwell.formats.instructions import char, lowest_bit, pointer
+from shardwell.formats.vectors import WIDTH, any_case, between, copy_vector, equal
 from shardwell.text.characters import LOWER, UPPER, kinds
 from shardwell.text.documents import Bytes, Documents, Numbers, room
-from shardwell.text.instructions import any_case, between, char, equal
 from shardwell.text.numbers import ip_end, phone_end
 from shardwell.text.scanning import Pointer, before, character, is_digit, previous
 

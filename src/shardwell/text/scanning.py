@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from shardwell.formats.compiled import inlined
-from shardwell.formats.jsonl.vectors import WIDTH, pointer
+from shardwell.formats.instructions import bit_count, char, eight_bytes, folded_product, pointer
+from shardwell.formats.vectors import WIDTH, between
 from shardwell.text.characters import LAST, SPACE
-from shardwell.text.instructions import between, bit_count, char, eight_bytes, folded_product
 
 Pointer = Any
 

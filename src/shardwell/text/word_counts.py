@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardwell.formats.compiled import kernel
-from shardwell.formats.jsonl.vectors import pointer
+from shardwell.formats.instructions import pointer
 from shardwell.text.characters import ALPHA, NOT_PUNCTUATION, NOT_SYMBOL, SENTENCE_END
 from shardwell.text.documents import Numbers
 from shardwell.text.words import Words, length

@@ -9,7 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardwell.formats.compiled import inlined, kernel
-from shardwell.formats.jsonl.vectors import WIDTH, lowest_bit, pointer
+from shardwell.formats.instructions import lowest_bit, pointer
+from shardwell.formats.vectors import WIDTH, ascii_letters, between
 from shardwell.text.characters import (
     ALPHA,
     LETTER,
@@ -22,7 +23,6 @@ from shardwell.text.characters import (
 )
 from shardwell.text.cuts import cut, is_abbreviation
 from shardwell.text.documents import Bytes, Documents, Numbers, documents
-from shardwell.text.instructions import ascii_letters, between
 from shardwell.text.scanning import Pointer, byte, character, digest, mix, packed
 
 _OF_LETTERS = ALPHA | NOT_SYMBOL | NOT_PUNCTUATION

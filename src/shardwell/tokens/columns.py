@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardwell.model.columns import from_numpy
 from shardwell.tokens.chat import IGNORED, ChatEncoder
 from shardwell.tokens.counts import token_counts
 from shardwell.tokens.template import Unrenderable
@@ -53,9 +54,8 @@ def add_chat(encoder: ChatEncoder, column: pa.Field, batch: Batch) -> None:
 
 
 def _lists(values: NDArray[Any], lengths: NDArray[np.int64]) -> pa.Array:
-    """From buffers, because `pa.array` would import pandas wherever that is installed."""
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-    items = pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
+    items = from_numpy(values.view(np.int32))
     return pa.Array.from_buffers(
         INPUT_IDS.type, len(lengths), [None, pa.py_buffer(offsets)], children=[items]
     )

@@ -30,10 +30,9 @@ class Encoder:
     def __init__(self, files: TokenizerFiles, *, plain: bool) -> None:
         """When `plain`, a special token that a text spells out is text like any other."""
         spec = parsed(files, MAIN)
-        self.specials: dict[str, int] = {}
         try:
             added = spec.get("added_tokens") or ()
-            self.specials = {one["content"]: one["id"] for one in added if one["special"]}
+            self.specials: dict[str, int] = {one["content"]: one["id"] for one in added if one["special"]}
             spec |= {"padding": None, "truncation": None}
             if spec["model"].get("dropout"):
                 spec["model"]["dropout"] = None

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from shardwell.formats import megatron
+from shardwell.model.columns import from_numpy
 from shardwell.model.step import ORIGIN
 
 if TYPE_CHECKING:
@@ -63,8 +64,7 @@ class MegatronSink:
         if batch.split not in self._drafts:
             self._drafts[batch.split] = _PartDraft(self._workspace.scratch, batch.split, self._dtype)
         self._drafts[batch.split].add(rows, batch[ORIGIN])
-        lengths = pa.py_buffer(rows.lengths.astype(np.int32))
-        columns = [batch[ORIGIN], pa.Array.from_buffers(pa.int32(), len(batch), [None, lengths])]
+        columns = [batch[ORIGIN], from_numpy(rows.lengths.astype(np.int32))]
         self._workspace.observe(batch.split, pa.RecordBatch.from_arrays(columns, schema=self._schema))
 
     def close(self) -> list[OutputFile]:

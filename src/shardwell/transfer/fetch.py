@@ -27,8 +27,8 @@ from shardwell.model.work import Site
 from shardwell.transfer import bucket, remote
 from shardwell.transfer.checks import check_pin, check_size, hash_file, refuse_impostor
 from shardwell.transfer.claim import Claim, claim, claim_new
+from shardwell.transfer.content_encoding import undo_encoding
 from shardwell.transfer.dates import undoubted
-from shardwell.transfer.encodings import undo_encoding
 from shardwell.transfer.filesystems import reading
 from shardwell.transfer.named_secrets import Secrets
 from shardwell.transfer.retry import HostAccess

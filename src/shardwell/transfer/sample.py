@@ -27,7 +27,7 @@ def _access(location: str) -> HostAccess:
     return HostAccess(LocalSite(), secrets=secrets_in(location))
 
 
-def whole_file(location: str, folder: Path) -> Path:
+def local_copy(location: str, folder: Path) -> Path:
     """The file on local disk: in place, or downloaded into `folder`."""
     wanted = FileRequest("file", Source(""), (absolute(location),), secrets=secrets_in(location))
     fetch = Fetch(wanted, folder, HostAccess(LocalSite()))

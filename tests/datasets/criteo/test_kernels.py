@@ -12,7 +12,7 @@ from shardwell.datasets.criteo import parse
 from shardwell.datasets.criteo.layout import LineLayout
 from shardwell.datasets.criteo.lines import blocks
 from shardwell.datasets.criteo.shuffle import shuffled
-from shardwell.datasets.criteo.tally import EXACT_DISTINCT, Tally
+from shardwell.datasets.criteo.tally import EXACT_DISTINCT, FieldStatistics
 from shardwell.info.statistics.lanes import measure_many
 from shardwell.info.statistics.moments import measure
 from tests.support.criteo import as_text, criteo_rows
@@ -65,9 +65,9 @@ def test_the_shuffle_is_numpys(rows, seed):
 @pytest.mark.parametrize("distinct", [1, EXACT_DISTINCT, 300_000])
 def test_distinct_values_are_exact_up_to_a_limit_and_close_past_it(distinct):
     values = np.random.default_rng(0).permutation(np.tile(np.arange(distinct) - distinct // 2, 3))
-    merged = Tally()
+    merged = FieldStatistics()
     for task in np.array_split(values, 3):
-        tally = Tally()
+        tally = FieldStatistics()
         for batch in np.array_split(task, min(len(task), 5)):
             rows = np.arange(len(batch), dtype=np.uint32)
             tally.see_integers(0, batch.astype(np.float32), rows, 0.0, np.empty(len(batch), np.uint64))

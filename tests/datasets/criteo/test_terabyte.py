@@ -122,12 +122,12 @@ def test_no_merge_holds_more_than_its_share_of_the_counts(tmp_path, monkeypatch)
 
 
 def test_counts_go_past_32_bits():
-    class Portion:
+    class Partition:
         def tables(self, _):
             columns = {"key": np.uint64([7]), "count": np.uint32([2**32 - 1]), "row": [5], "word": ["a"]}
             return [pa.table(columns)] * 3
 
-    assert partitions._summed(Portion(), None)["count"].to_pylist() == [3 * (2**32 - 1)]
+    assert partitions._summed(Partition(), None)["count"].to_pylist() == [3 * (2**32 - 1)]
 
 
 def test_mindspore_finds_a_large_set_through_the_usual_first_file(mindspore, tmp_path, monkeypatch):

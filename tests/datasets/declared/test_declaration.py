@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 import shardwell
 from shardwell.cli.main import run
-from shardwell.datasets.declared import declared, load_declaration, toml_text
+from shardwell.datasets.declared import declared, load_declaration
 from shardwell.errors import UsageError
+from shardwell.formats import toml_text
 from tests.support.declarations import REVIEWS, rows_of, sync, with_files, write
 
 CSV = REVIEWS.replace('"jsonl"', '"csv"')

@@ -54,7 +54,7 @@ def test_a_40_mb_cell_is_kept(tmp_path):
 
 def test_a_line_over_the_limit_is_rejected(tmp_path, monkeypatch):
     small_blocks(monkeypatch, 64)
-    monkeypatch.setattr(blocks, "MAX_RECORD_BYTES", 500)
+    monkeypatch.setattr(blocks, "MAX_ROW_BYTES", 500)
     result = read_bytes(tmp_path, "id,text\n" + "1,a\n" * 30 + f"2,{'x' * 5000}\n3,b\ny,c\n", SCHEMA)
     assert (result.rows, result.lines) == ([(1, "a")] * 30 + [(3, "b")], [32, 34])
     assert "MiB" in result.rejects[0]["reason"]
@@ -62,7 +62,7 @@ def test_a_line_over_the_limit_is_rejected(tmp_path, monkeypatch):
 
 def test_a_file_without_line_ends_is_refused(tmp_path, monkeypatch):
     small_blocks(monkeypatch, 64)
-    monkeypatch.setattr(blocks, "MAX_RECORD_BYTES", 500)
+    monkeypatch.setattr(blocks, "MAX_ROW_BYTES", 500)
     with pytest.raises(DataError, match="no line end"):
         read_bytes(tmp_path, "x" * 5000, SCHEMA)
 

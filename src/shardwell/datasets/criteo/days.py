@@ -7,7 +7,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from shardwell.errors import DataError, MissingFile, Refused
+from shardwell.datasets.criteo.sources import Guesses
+from shardwell.errors import DataError
 from shardwell.model.dataset import Shard, Source, Upstream
 from shardwell.model.settings import is_http
 
@@ -29,12 +30,14 @@ def list_shards(upstream: Upstream) -> list[Shard]:
         if not shards:
             raise DataError(f"hf:{REPOSITORY} no longer has data/day=*/*.parquet. Give --mirror the days.")
     else:
-        shards = list(map(Shard, _parquet_files(upstream, upstream.mirror) or _text_files(upstream)))
+        guesses = Guesses(upstream)
+        shards = list(map(Shard, _parquet_files(guesses, upstream.mirror) or _text_files(guesses)))
         if not shards:
             listing = f" A web server must name the Parquet files in {LISTING}." * is_http(upstream.mirror)
-            raise MissingFile(
-                "The mirror holds no day of Criteo's terabyte. Give --mirror a folder with "
-                f"data/day=*/*.parquet, or with day_0 to day_23, which may end in .gz.{listing}"
+            raise guesses.none_found(
+                "day of Criteo's terabyte",
+                "Give --mirror a folder with "
+                f"data/day=*/*.parquet, or with day_0 to day_23, which may end in .gz.{listing}",
             )
     return sorted(shards, key=lambda shard: (_in_order(day_of(shard.id)), _in_order(shard.id)))
 
@@ -55,30 +58,22 @@ def day_of(path: str) -> str:
     return found[1] if found else path.removesuffix(".gz")
 
 
-def _parquet_files(upstream: Upstream, mirror: str) -> list[str]:
+def _parquet_files(guesses: Guesses, mirror: str) -> list[str]:
     if is_http(mirror):
-        paths = upstream.lines(Source(LISTING)) if _is_there(upstream, LISTING) else []
+        paths = guesses.upstream.lines(Source(LISTING)) if guesses.is_there(LISTING) else []
     else:
-        paths = upstream.glob(f"{glob.escape(mirror)}/data/day=*/*.parquet")
+        paths = guesses.upstream.glob(f"{glob.escape(mirror)}/data/day=*/*.parquet")
     return [path for path in ("/".join(path.split("/")[-3:]) for path in paths) if _PARQUET.fullmatch(path)]
 
 
-def _text_files(upstream: Upstream) -> Iterator[str]:
+def _text_files(guesses: Guesses) -> Iterator[str]:
     """Any of the 24 days may be absent. More may follow them."""
     for number in itertools.count():
         names = (f"day_{number}", f"day_{number}.gz")
-        if name := next((name for name in names if _is_there(upstream, name)), None):
+        if name := next((name for name in names if guesses.is_there(name)), None):
             yield name
         elif number >= _DAYS:
             return
-
-
-def _is_there(upstream: Upstream, path: str) -> bool:
-    """These names are guesses, and a bucket that may not be listed refuses the wrong ones."""
-    try:
-        return upstream.exists(Source(path))
-    except Refused:
-        return False
 
 
 def _in_order(name: str) -> list[str | int]:

@@ -15,8 +15,8 @@ from shardwell.datasets.criteo.chunks import pooled
 from shardwell.datasets.criteo.counts import Words, read_columns
 from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, INTEGERS, ROW_HASHES, SCHEMA, TALLY
 from shardwell.datasets.criteo.hashes import word_hashes
-from shardwell.datasets.criteo.split import OpenPart, RowNumbers
-from shardwell.datasets.criteo.tally import Group, Tally, write_tallies
+from shardwell.datasets.criteo.split import OpenChunk, RowNumbers
+from shardwell.datasets.criteo.tally import FieldStatistics, Group, write_tallies
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Workspace
 
@@ -51,12 +51,12 @@ class Encoder:
         self._tables = tables.id_tables(
             [self._words.keys(batch) for batch in read_columns(workspace.fetch(frequent))]
         )
-        self._tallies = defaultdict[Group, Tally](Tally)
+        self._tallies = defaultdict[Group, FieldStatistics](FieldStatistics)
         self._notes_rows = notes_rows
         self._noted = defaultdict[str, list[NDArray[np.uint64]]](list)
-        self._known: tuple[OpenPart, NDArray[np.uint64], NDArray[np.uint64]] | None = None
+        self._known: tuple[OpenChunk, NDArray[np.uint64], NDArray[np.uint64]] | None = None
 
-    def encode(self, source: OpenPart, rows: RowNumbers, split: str, out: Examples) -> None:
+    def encode(self, source: OpenChunk, rows: RowNumbers, split: str, out: Examples) -> None:
         self._workspace.check()
         chunk, tally = source.chunk, self._tallies[split, source.part.day]
         if self._known is None or self._known[0] is not source:

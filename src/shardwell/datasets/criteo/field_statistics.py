@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardwell.datasets.criteo.fields import DAYS, TALLY, side_files
-from shardwell.datasets.criteo.tally import Tally, read_tallies
+from shardwell.datasets.criteo.tally import FieldStatistics, read_tallies
 from shardwell.model.dataset import FIELD_STATISTICS
 from shardwell.model.receipt import OutputFile, Receipt
 from shardwell.model.stage import Outcome, Unit, Workspace
@@ -30,7 +30,10 @@ def field_units(written: Sequence[Receipt], *, by_day: bool) -> list[Unit]:
 
 
 def _add_up(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
-    splits, days = defaultdict[str, Tally](Tally), defaultdict[str, Tally](Tally)
+    splits, days = (
+        defaultdict[str, FieldStatistics](FieldStatistics),
+        defaultdict[str, FieldStatistics](FieldStatistics),
+    )
     for file in files:
         for stored in read_tallies(workspace.fetch(file)):
             split, day = stored.group

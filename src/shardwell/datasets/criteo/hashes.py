@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 from shardwell.datasets.criteo.chunks import Chunk
 from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS, INTEGERS
 from shardwell.formats.compiled import inlined, kernel
+from shardwell.formats.instructions import scattered
 
 Hashes = NDArray[np.uint64]
 
@@ -52,14 +53,6 @@ def number_key(value: np.float64) -> np.uint64:
     return bits ^ (bits >> u64(32))
 
 
-@inlined
-def _scattered(key: np.uint64) -> np.uint64:
-    """Different keys stay different, and every bit bears on all others."""
-    key = (key ^ (key >> u64(30))) * u64(0xBF58476D1CE4E5B9)
-    key = (key ^ (key >> u64(27))) * u64(0x94D049BB133111EB)
-    return key ^ (key >> u64(31))
-
-
 @kernel
 def _hash_rows(
     numbers: NDArray[np.floating],
@@ -85,4 +78,4 @@ def _hash_rows(
 @kernel
 def _below(hashes: Hashes, salt: np.uint64, limit: np.uint64, out: NDArray[np.bool_]) -> None:
     for i in range(hashes.size):
-        out[i] = _scattered(hashes[i] ^ salt) < limit
+        out[i] = scattered(hashes[i] ^ salt) < limit

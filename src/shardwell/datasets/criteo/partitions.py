@@ -18,12 +18,12 @@ from shardwell.datasets.criteo.chunks import read_chunk
 from shardwell.datasets.criteo.counts import write_counts
 from shardwell.datasets.criteo.fields import CATEGORIES, FIELDS
 from shardwell.datasets.criteo.hashes import word_hashes
-from shardwell.datasets.criteo.split import Part
+from shardwell.datasets.criteo.split import ChunkFile
 from shardwell.datasets.criteo.stats import column_counts, overall_ranges, ranges_of
 from shardwell.datasets.criteo.units import runs
 from shardwell.datasets.criteo.vocabulary import Vocabulary, write_ids
 from shardwell.dedup.parts import KeyedFile, decode, encode, keep_keyed
-from shardwell.dedup.shuffle import MERGED, Portion, even_portions, narrow
+from shardwell.dedup.shuffle import MERGED, Partition, even_portions, narrow
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Outcome, RunStage, Unit, Workspace
 
@@ -39,7 +39,7 @@ _FIELD_SHIFT = u64(59)
 _IS_WORD = u64(1 << 58)
 
 
-def partitioned_vocabulary(parts: Sequence[Part], threshold: int, run: RunStage) -> Vocabulary:
+def partitioned_vocabulary(parts: Sequence[ChunkFile], threshold: int, run: RunStage) -> Vocabulary:
     groups = {name: tuple(part.file for part in group) for name, group in runs(parts)}
     stats = run(
         [
@@ -78,9 +78,9 @@ def _count(files: Sequence[OutputFile], workspace: Workspace) -> Outcome:
     return Outcome((keep_keyed(workspace, "counts", table.combine_chunks()),), metadata=ranges)
 
 
-def _summed(portion: Portion, workspace: Workspace) -> pa.Table | None:
+def _summed(partition: Partition, workspace: Workspace) -> pa.Table | None:
     """One record for each key. Counts are 64 bits from here on, since a value may be in every row."""
-    tables = list(portion.tables(workspace))
+    tables = list(partition.tables(workspace))
     if not tables:
         return None
     table = pa.concat_tables(tables).combine_chunks()
@@ -97,14 +97,14 @@ def _summed(portion: Portion, workspace: Workspace) -> pa.Table | None:
     return pa.table(record)
 
 
-def _merge_level(portion: Portion, workspace: Workspace, *, limit: int) -> Outcome:
-    table = _summed(portion, workspace)
-    return Outcome((keep_keyed(workspace, MERGED, table, portion.keys, split=MERGED),) if table else ())
+def _merge_level(partition: Partition, workspace: Workspace, *, limit: int) -> Outcome:
+    table = _summed(partition, workspace)
+    return Outcome((keep_keyed(workspace, MERGED, table, partition.keys, split=MERGED),) if table else ())
 
 
-def _merge(portion: Portion, workspace: Workspace, *, threshold: int) -> Outcome:
+def _merge(partition: Partition, workspace: Workspace, *, threshold: int) -> Outcome:
     """It has every count of its values, so it can let the rare ones go."""
-    table, path = _summed(portion, workspace), workspace.scratch / "frequent.arrow"
+    table, path = _summed(partition, workspace), workspace.scratch / "frequent.arrow"
     path.write_bytes(encode(table.filter(pc.greater(table["count"], threshold))) if table else b"")
     return Outcome((workspace.keep(path),))
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import NUMBERS
 from shardwell.formats.compiled import inlined, kernel
-from shardwell.formats.jsonl.vectors import WIDTH, line_feeds, lowest_bit, pointer
-from shardwell.text.instructions import bit_count, equal
+from shardwell.formats.instructions import bit_count, lowest_bit, pointer
+from shardwell.formats.vectors import WIDTH, equal
 
 # Unsigned throughout: numba tests every signed index for being negative.
 u64 = np.uint64
@@ -34,8 +34,8 @@ def most_rows(text: NDArray[np.uint8]) -> int:
     """The lines of a block that are not empty. They end where a line end follows any other byte."""
     data, count, whole = pointer(text), 0, (text.size - 1) // WIDTH * WIDTH
     for at in range(0, whole, WIDTH):
-        ends = line_feeds(data, at + 1) | equal(data, at + 1, "\r")
-        count += bit_count(ends & ~(line_feeds(data, at) | equal(data, at, "\r")))
+        ends = equal(data, at + 1, "\n") | equal(data, at + 1, "\r")
+        count += bit_count(ends & ~(equal(data, at, "\n") | equal(data, at, "\r")))
     for at in range(whole, text.size - 1):
         count += text[at] not in (10, 13) and text[at + 1] in (10, 13)
     return count

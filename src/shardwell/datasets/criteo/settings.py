@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from shardwell.errors import UsageError
+from shardwell.model.text import did_you_mean
 
 KAGGLE, TERABYTE = "default", "terabyte"
 FORMATS = ("mindrecord", "parquet")
@@ -42,7 +42,7 @@ class Settings:
         return {name: value for name, value in dataclasses.asdict(self).items() if value != ""}
 
 
-def parse_settings(given: Mapping[str, str], config: str = KAGGLE) -> Settings:
+def parse_settings(given: Mapping[str, str], config: str) -> Settings:
     values = given_settings(given, config)
     if config == TERABYTE and not values.get("split") and (unused := values.keys() & {"test_size", "seed"}):
         raise UsageError(
@@ -59,9 +59,8 @@ def given_settings(given: Mapping[str, str], config: str) -> dict[str, Any]:
     for key, text in given.items():
         name = key.lower().replace("-", "_")
         if name not in names:
-            near = difflib.get_close_matches(name, names, 1)
-            hint = f"Did you mean {near[0]}? " if near else ""
-            raise UsageError(f"criteo has no setting {key!r}. {hint}Its settings are {', '.join(names)}.")
+            hint = did_you_mean(name, names)
+            raise UsageError(f"criteo has no setting {key!r}.{hint} Its settings are {', '.join(names)}.")
         values[name] = _value(name, text.strip() if name == "vocabulary" else text.strip().lower(), config)
     return values
 

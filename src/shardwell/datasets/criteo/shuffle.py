@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.formats.compiled import kernel
-from shardwell.formats.jsonl.vectors import pointer
-from shardwell.text.instructions import prefetch
+from shardwell.formats.instructions import pointer, prefetch
 
 _DRAWS = 1 << 16
 _AHEAD = 32

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from shardwell.errors import MissingFile, Refused
+from shardwell.errors import DataError, MissingFile, Refused
 from shardwell.model.dataset import Pin, Shard, Source, Upstream
 
 ARCHIVE = Source(
@@ -25,22 +25,34 @@ _ID = "criteo"
 _THE_MIRROR_ITSELF = "."
 
 
+class Guesses:
+    """At the names in a mirror. A bucket that may not be listed refuses the wrong ones."""
+
+    def __init__(self, upstream: Upstream) -> None:
+        self.upstream = upstream
+        self._refusal: Refused | None = None
+
+    def is_there(self, path: str) -> bool:
+        try:
+            return self.upstream.exists(Source(path))
+        except Refused as refusal:
+            self._refusal = self._refusal or refusal
+            return False
+
+    def none_found(self, what: str, advice: str) -> DataError:
+        if self._refusal:
+            return Refused(f"The mirror shows no {what}: {self._refusal} {advice}")
+        return MissingFile(f"The mirror holds no {what}. {advice}")
+
+
 def list_shards(upstream: Upstream) -> list[Shard]:
     """The locator is the paths of the files, with a space between."""
     if upstream.mirror is None:
         return [Shard(_ID, locator=ARCHIVE.path)]
-    refusals: list[Refused] = []
-
-    def is_there(path: str) -> bool:
-        """These names are guesses, and a bucket that may not be listed refuses the wrong ones."""
-        try:
-            return upstream.exists(Source(path))
-        except Refused as refusal:
-            refusals.append(refusal)
-            return False
+    guesses = Guesses(upstream)
 
     def first(paths: Iterable[str]) -> str:
-        return next(filter(is_there, paths), "")
+        return next(filter(guesses.is_there, paths), "")
 
     for folder in _FOLDERS:
         if train := first(f"{folder}train{ending}" for ending in _ENDINGS):
@@ -49,15 +61,13 @@ def list_shards(upstream: Upstream) -> list[Shard]:
     if archive := first(folder + name for folder in _FOLDERS for name in _ARCHIVES):
         return [Shard(_ID, locator=archive)]
     # Last, because a web server answers for a folder too, with its index page.
-    if is_there(""):
+    if guesses.is_there(""):
         return [Shard(_ID, locator=_THE_MIRROR_ITSELF)]
-    advice = (
+    raise guesses.none_found(
+        "Criteo data",
         "Give --mirror the archive, one file of rows, or a folder with train.txt, origin_data/train.txt or "
-        "dac.tar.gz."
+        "dac.tar.gz.",
     )
-    if refusals:
-        raise Refused(f"The mirror shows no Criteo data: {refusals[0]} {advice}")
-    raise MissingFile(f"The mirror holds no Criteo data. {advice}")
 
 
 def sources(shard: Shard) -> dict[str, Source]:

@@ -22,7 +22,7 @@ RowNumbers = NDArray[np.uint32]
 _PIECE = 1 << 20
 
 
-class Part(NamedTuple):
+class ChunkFile(NamedTuple):
     """A chunk, and its place in the input."""
 
     file: OutputFile
@@ -33,10 +33,10 @@ class Part(NamedTuple):
     day: str = ""
 
 
-class OpenPart:
+class OpenChunk:
     """Its file is fetched only if something asks for the rows."""
 
-    def __init__(self, part: Part, workspace: Workspace) -> None:
+    def __init__(self, part: ChunkFile, workspace: Workspace) -> None:
         self.part, self._workspace = part, workspace
 
     @cached_property
@@ -61,13 +61,13 @@ class Hashed:
 
 
 def dealt(
-    parts: Sequence[Part], sides: Drawn | Hashed | None, workspace: Workspace
-) -> Iterator[tuple[OpenPart, dict[str, RowNumbers]]]:
+    parts: Sequence[ChunkFile], sides: Drawn | Hashed | None, workspace: Workspace
+) -> Iterator[tuple[OpenChunk, dict[str, RowNumbers]]]:
     """Each part, with the rows that it has of each split. `sides` decides for a part that has no split."""
     drawn = np.load(workspace.fetch(sides.file)) if isinstance(sides, Drawn) else np.empty(0, np.bool_)
     for part in parts:
         workspace.check()
-        opened, rows = OpenPart(part, workspace), np.arange(part.file.rows, dtype=np.uint32)
+        opened, rows = OpenChunk(part, workspace), np.arange(part.file.rows, dtype=np.uint32)
         if part.split or sides is None:
             yield opened, {part.split: rows}
         else:
@@ -79,7 +79,7 @@ def dealt(
         workspace.release(part.file)
 
 
-def count_hashed(parts: Sequence[Part], sides: Hashed, workspace: Workspace) -> Outcome:
+def count_hashed(parts: Sequence[ChunkFile], sides: Hashed, workspace: Workspace) -> Outcome:
     return Outcome(metadata={"test": [len(rows["test"]) for _, rows in dealt(parts, sides, workspace)]})
 
 

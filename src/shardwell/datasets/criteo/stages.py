@@ -16,7 +16,7 @@ from shardwell.datasets.criteo.field_statistics import field_units
 from shardwell.datasets.criteo.fields import FIELDS
 from shardwell.datasets.criteo.frozen import frozen_vocabulary
 from shardwell.datasets.criteo.settings import Settings
-from shardwell.datasets.criteo.split import Drawn, Hashed, Part, draw_split
+from shardwell.datasets.criteo.split import ChunkFile, Drawn, Hashed, draw_split
 from shardwell.datasets.criteo.stats import count_chunks, merge_counts, overall_ranges
 from shardwell.datasets.criteo.vocabulary import Vocabulary, cat2id, write_assets
 from shardwell.datasets.criteo.write import Encoding, write_parquet
@@ -88,7 +88,7 @@ def _check_input(source: Receipt, rows: int, settings: Settings) -> None:
 
 
 def _counted_vocabulary(
-    parts: Sequence[Part], threshold: int, beside: Sequence[Unit], run: RunStage
+    parts: Sequence[ChunkFile], threshold: int, beside: Sequence[Unit], run: RunStage
 ) -> tuple[Vocabulary, list[Receipt]]:
     """Also runs the units `beside` the merge, which would leave all other workers idle."""
     chunks = tuple(part.file for part in parts)

@@ -1,4 +1,4 @@
-"""The steps that all settings share: the ranges and counts of a few chunks, and their merge."""
+"""The ranges and counts of a few chunks, and their merge."""
 
 from __future__ import annotations
 

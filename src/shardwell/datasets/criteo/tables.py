@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from shardwell.datasets.criteo.fields import FIELDS, INTEGERS, WORD
 from shardwell.formats.compiled import inlined, kernel
-from shardwell.formats.jsonl.vectors import pointer
-from shardwell.text.instructions import prefetch
+from shardwell.formats.instructions import pointer, prefetch
 
 Keys = NDArray[np.uint64]
 Counts = NDArray[np.uint32]

@@ -14,9 +14,7 @@ from shardwell.datasets.criteo.fields import FIELD_NAMES, FIELDS, INTEGERS, WORD
 from shardwell.datasets.criteo.hashes import Hashes, number_key
 from shardwell.datasets.criteo.scanner import signed
 from shardwell.formats.compiled import kernel
-
-EXACT_DISTINCT = 4096
-"""Past this many, the number of a field's distinct values is an estimate, with an error of 1.6%."""
+from shardwell.model.dataset import EXACT_DISTINCT
 
 Group = tuple[str, str]
 """A split and a day."""
@@ -65,7 +63,7 @@ class Distinct:
         return max(round(EXACT_DISTINCT * 2**32 / int(hashes[-1])), len(hashes))
 
 
-class Tally:
+class FieldStatistics:
     def __init__(self) -> None:
         self.rows = 0
         self._sums = np.tile([0, 0, 0, 0, np.inf, -np.inf], (FIELDS, 1))
@@ -84,7 +82,7 @@ class Tally:
         self._sums[field, _UNKNOWN] += np.count_nonzero(ids == field)
         self._distinct[field].see(hashes)
 
-    def merge(self, stored: Stored) -> None:
+    def merge(self, stored: PackedStatistics) -> None:
         sums = np.frombuffer(stored.sums).reshape(FIELDS, -1)
         self.rows += stored.rows
         self._sums[:, :_LEAST] += sums[:, :_LEAST]
@@ -93,9 +91,9 @@ class Tally:
         for distinct, hashes in zip(self._distinct, stored.hashes, strict=True):
             distinct.add(np.frombuffer(hashes, u32))
 
-    def stored(self, group: Group) -> Stored:
+    def stored(self, group: Group) -> PackedStatistics:
         hashes = [distinct.smallest().tobytes() for distinct in self._distinct]
-        return Stored(group, self.rows, self._sums.tobytes(), hashes)
+        return PackedStatistics(group, self.rows, self._sums.tobytes(), hashes)
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """By field. The shares are of all rows."""
@@ -116,19 +114,19 @@ class Tally:
         return found
 
 
-class Stored(msgspec.Struct, array_like=True):
+class PackedStatistics(msgspec.Struct, array_like=True):
     group: Group
     rows: int
     sums: bytes
     hashes: list[bytes]
 
 
-def write_tallies(path: Path, tallies: Mapping[Group, Tally]) -> None:
+def write_tallies(path: Path, tallies: Mapping[Group, FieldStatistics]) -> None:
     path.write_bytes(msgspec.msgpack.encode([tally.stored(group) for group, tally in tallies.items()]))
 
 
-def read_tallies(path: Path) -> Iterator[Stored]:
-    yield from msgspec.msgpack.decode(path.read_bytes(), type=list[Stored])
+def read_tallies(path: Path) -> Iterator[PackedStatistics]:
+    yield from msgspec.msgpack.decode(path.read_bytes(), type=list[PackedStatistics])
 
 
 def _rounded(value: float) -> float:

@@ -14,7 +14,7 @@ from shardwell.datasets.criteo.fields import FIELDS
 from shardwell.datasets.criteo.frozen import frozen_vocabulary
 from shardwell.datasets.criteo.partitions import partitioned_vocabulary
 from shardwell.datasets.criteo.settings import Settings
-from shardwell.datasets.criteo.split import Hashed, Part
+from shardwell.datasets.criteo.split import ChunkFile, Hashed
 from shardwell.datasets.criteo.write import Encoding
 from shardwell.errors import DataError
 from shardwell.model.receipt import OutputFile, Receipt
@@ -72,7 +72,7 @@ def stages(
     return [*written, assets, *run(field_units(written[: len(writes)], by_day=True))]
 
 
-def _rows_by_day(parts: Sequence[Part], settings: Settings) -> units.PartRows:
+def _rows_by_day(parts: Sequence[ChunkFile], settings: Settings) -> units.PartRows:
     rows = {split: [part.file.rows * (part.split == split) for part in parts] for split in units.FILES}
     for split, counts in rows.items():
         if settings.format == "mindrecord" and 0 < sum(counts) < settings.line_per_sample:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from shardwell.datasets.criteo.fields import NUMBERS
 from shardwell.datasets.criteo.scanner import hex_value, signed
 from shardwell.formats.compiled import inlined, kernel
-from shardwell.formats.jsonl.vectors import WIDTH, line_feeds, lowest_bit, pointer
-from shardwell.text.instructions import between, bit_count
+from shardwell.formats.instructions import bit_count, lowest_bit, pointer
+from shardwell.formats.vectors import WIDTH, between, equal
 
 TILE = 1 << 15
 """Bytes of text. With the places of its tabs, it stays in the processor's cache."""
@@ -88,7 +88,7 @@ def _find_fields(
     for offset in range(0, size, _STEP):
         here = at + offset
         bits = between(data, here, 9, 10) | between(data, here + WIDTH, 9, 10) << WIDTH
-        lines += bit_count(line_feeds(data, here) | line_feeds(data, here + WIDTH) << WIDTH)
+        lines += bit_count(equal(data, here, "\n") | equal(data, here + WIDTH, "\n") << WIDTH)
         count = bit_count(bits)
         # A fixed number at a time, past the last, since a loop's end would be guessed wrong.
         slot = marks + 1

@@ -11,8 +11,8 @@ from functools import partial
 
 from shardwell.datasets.criteo.fields import FIELDS
 from shardwell.datasets.criteo.settings import Settings
-from shardwell.datasets.criteo.split import Hashed, Part, count_hashed
-from shardwell.datasets.criteo.write import Encoding, Files, write_mindrecord, write_parquet
+from shardwell.datasets.criteo.split import ChunkFile, Hashed, count_hashed
+from shardwell.datasets.criteo.write import Encoding, MindRecordFiles, write_mindrecord, write_parquet
 from shardwell.errors import DataError
 from shardwell.formats.mindrecord import FileSet
 from shardwell.model.receipt import OutputFile, Receipt
@@ -30,9 +30,9 @@ PartRows = Mapping[str, Sequence[int]]
 _FIELD_TYPES = {"label": "float32", "feat_vals": "float32", "feat_ids": "int32"}
 
 
-def parts_of(chunks: Sequence[OutputFile], split: str = "", day: str = "") -> tuple[Part, ...]:
+def parts_of(chunks: Sequence[OutputFile], split: str = "", day: str = "") -> tuple[ChunkFile, ...]:
     firsts = itertools.accumulate((chunk.rows for chunk in chunks), initial=0)
-    return tuple(Part(chunk, first, split, day) for chunk, first in zip(chunks, firsts, strict=False))
+    return tuple(ChunkFile(chunk, first, split, day) for chunk, first in zip(chunks, firsts, strict=False))
 
 
 def shares(items: int, rows: int) -> list[tuple[int, int]]:
@@ -41,7 +41,7 @@ def shares(items: int, rows: int) -> list[tuple[int, int]]:
     return [(items * task // tasks, items * (task + 1) // tasks) for task in range(tasks)]
 
 
-def runs(parts: Sequence[Part]) -> Iterator[tuple[str, tuple[Part, ...]]]:
+def runs(parts: Sequence[ChunkFile]) -> Iterator[tuple[str, tuple[ChunkFile, ...]]]:
     """The parts of each task, with a name. Rows that are added, or another day, leave the others the same."""
     for day, of_day in itertools.groupby(parts, lambda part: part.day):
         by_task = itertools.groupby(of_day, lambda part: (part.first + part.file.rows // 2) // UNIT_ROWS)
@@ -49,7 +49,7 @@ def runs(parts: Sequence[Part]) -> Iterator[tuple[str, tuple[Part, ...]]]:
             yield f"{day}-{number:03}".lstrip("-"), tuple(run)
 
 
-def hash_units(parts: Sequence[Part], sides: Hashed) -> list[Unit]:
+def hash_units(parts: Sequence[ChunkFile], sides: Hashed) -> list[Unit]:
     return [
         Unit(
             "split",
@@ -63,7 +63,7 @@ def hash_units(parts: Sequence[Part], sides: Hashed) -> list[Unit]:
     ]
 
 
-def hashed_rows(parts: Sequence[Part], counted: Sequence[Receipt], settings: Settings) -> PartRows:
+def hashed_rows(parts: Sequence[ChunkFile], counted: Sequence[Receipt], settings: Settings) -> PartRows:
     test = [rows for receipt in counted for rows in receipt.metadata["test"]]
     found = {"train": [part.file.rows - rows for part, rows in zip(parts, test, strict=True)], "test": test}
     least = settings.line_per_sample if settings.format == "mindrecord" else 1
@@ -104,7 +104,9 @@ def mindrecord_units(
             if rows:
                 first, end = bisect_right(firsts, skip) - 1, bisect_left(firsts, sum(each[:stop]) * length)
                 own, skip = replace(encoding, parts=encoding.parts[first:end]), skip - firsts[first]
-            chosen = Files(split, file_set, length, group, range(start, stop), each[start:stop], skip)
+            chosen = MindRecordFiles(
+                split, file_set, length, group, range(start, stop), each[start:stop], skip
+            )
             run = partial(write_mindrecord, own, chosen)
             key = settings | {"group": group} if rows else settings
             units.append(Unit("write", f"write-{split}-{start:02}", run, own.needs, key))

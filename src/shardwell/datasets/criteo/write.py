@@ -1,4 +1,4 @@
-"""The last steps. Each encodes its rows as it writes them, so encoded rows are never stored twice."""
+"""The units that write. Each encodes its rows as it writes them, so encoded rows are never stored twice."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import numpy as np
 
 from shardwell.datasets.criteo.encode import Encoder, Examples
 from shardwell.datasets.criteo.fields import SCHEMA
-from shardwell.datasets.criteo.split import Drawn, Hashed, OpenPart, Part, RowNumbers, dealt
+from shardwell.datasets.criteo.split import ChunkFile, Drawn, Hashed, OpenChunk, RowNumbers, dealt
 from shardwell.formats.mindrecord import FileSet, Record, write_file
-from shardwell.formats.parquet_writer import ParquetParts
+from shardwell.formats.parquet_writer import ParquetFiles
 from shardwell.model.receipt import OutputFile, Rows
 from shardwell.model.stage import Outcome, Workspace
 
@@ -25,7 +25,7 @@ _BATCH_ROWS = 32_000
 class Encoding:
     """All that decides the examples of some chunks."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[ChunkFile, ...]
     frequent: OutputFile
     maximum: tuple[float, ...]
     sides: Drawn | Hashed | None
@@ -46,7 +46,7 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class Files:
+class MindRecordFiles:
     """Some files of one split's set, which follow each other."""
 
     split: str
@@ -60,7 +60,7 @@ class Files:
     """The rows of the split that the encoding's parts have before these files begin."""
 
 
-def write_mindrecord(encoding: Encoding, files: Files, workspace: Workspace) -> Outcome:
+def write_mindrecord(encoding: Encoding, files: MindRecordFiles, workspace: Workspace) -> Outcome:
     encoder, kept = encoding.encoder(workspace), list[Future[OutputFile]]()
     records = _records(encoding, encoder, files, workspace)
     keep = partial(workspace.keep, split=files.split, group=files.group)
@@ -75,7 +75,9 @@ def write_mindrecord(encoding: Encoding, files: Files, workspace: Workspace) -> 
     return _outcome([*(file.result() for file in kept), *encoder.keep_notes()])
 
 
-def _records(encoding: Encoding, encoder: Encoder, files: Files, workspace: Workspace) -> Iterator[Record]:
+def _records(
+    encoding: Encoding, encoder: Encoder, files: MindRecordFiles, workspace: Workspace
+) -> Iterator[Record]:
     length, split = files.line_per_sample, files.split
     stride, total = max(_BATCH_ROWS // length, 1) * length, sum(files.records) * length
     pieces = _rows_of(encoding, split, files.skip, workspace)
@@ -95,7 +97,7 @@ def _records(encoding: Encoding, encoder: Encoder, files: Files, workspace: Work
 
 def _rows_of(
     encoding: Encoding, split: str, skip: int, workspace: Workspace
-) -> Iterator[tuple[OpenPart, RowNumbers]]:
+) -> Iterator[tuple[OpenChunk, RowNumbers]]:
     for source, splits in dealt(encoding.parts, encoding.sides, workspace):
         rows = splits.get(split, ())
         if skip < len(rows):
@@ -107,7 +109,7 @@ def write_parquet(encoding: Encoding, start: int, stop: int, workspace: Workspac
     """Write a range of the input's rows: a file for each split that has any of them."""
     encoder = encoding.encoder(workspace)
     parts = [part for part in encoding.parts if start - part.file.rows < part.first < stop]
-    writers: dict[str, ParquetParts] = {}
+    writers: dict[str, ParquetFiles] = {}
     try:
         for source, splits in dealt(parts, encoding.sides, workspace):
             for split, rows in splits.items():
@@ -116,7 +118,7 @@ def write_parquet(encoding: Encoding, start: int, stop: int, workspace: Workspac
                     examples = Examples.empty(min(_BATCH_ROWS, high - at))
                     encoder.encode(source, rows[at:high][:_BATCH_ROWS], split, examples)
                     if split not in writers:
-                        writers[split] = ParquetParts(workspace.scratch / split, SCHEMA)
+                        writers[split] = ParquetFiles(workspace.scratch / split, SCHEMA)
                     workspace.observe(split, batch := examples.to_batch())
                     writers[split].write(batch)
         written = [

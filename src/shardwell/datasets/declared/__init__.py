@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from shardwell.datasets.declared import files, toml_text, types
+from shardwell.datasets.declared import files, types
 from shardwell.datasets.declared.cutting import cutting_of
 from shardwell.datasets.declared.declaration import (
     FIXED_COLUMNS,
@@ -22,6 +22,7 @@ from shardwell.datasets.declared.members import cut_members
 from shardwell.datasets.declared.reading import read_shard
 from shardwell.datasets.registry import known, only_config
 from shardwell.errors import UsageError
+from shardwell.formats import toml_text
 from shardwell.model.dataset import Dataset
 from shardwell.model.secrets import recordable, redact
 from shardwell.model.settings import absolute

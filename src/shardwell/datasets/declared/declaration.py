@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.encoding import is_encoding
 from shardwell.model.columns import is_json
 from shardwell.model.dataset import About
-from shardwell.model.text import one_line
+from shardwell.model.text import did_you_mean, one_line
 
 FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "text", "wet")
 UNITS = ("line", "paragraph", "file")
@@ -273,14 +272,13 @@ def _known_keys(table: dict[str, Any], allowed: Collection[str], prefix: str) ->
         key = re.sub("[ -]", "_", spelled.strip().lower())
         key = _SPELLINGS.get(key, key)
         if key not in allowed:
-            near = difflib.get_close_matches(key, allowed, 1)
-            hint = f"Did you mean {near[0]}? " if near else ""
+            hint = did_you_mean(key, allowed)
             if not prefix and key in vars(Dialect()):
-                hint = "It belongs under [csv]. "
+                hint = " It belongs under [csv]."
             elif prefix == "csv." and key in _KEYS:
                 raise _misplaced(spelled, "csv")
             raise UsageError(
-                f"{prefix}{one_line(spelled, 60)} is not a key. {hint}Allowed: {', '.join(allowed)}."
+                f"{prefix}{one_line(spelled, 60)} is not a key.{hint} Allowed: {', '.join(allowed)}."
             )
         if key in found:
             raise UsageError(f"{prefix}{key} is given twice, in different spellings. Keep one.")

@@ -28,8 +28,6 @@ from shardwell.formats.parquet_reader import MAGIC
 from shardwell.formats.text_file import refuse_binary
 from shardwell.model.columns import is_json
 
-__all__ = ["Guess", "Sample", "guess", "with_folder_columns"]
-
 _MOST_COLUMNS = 5_000
 _FOOTER_SECONDS = 15
 _TABLE_NAME = re.compile(r"\.([ctp]sv|tab)(\.\w+)?$", re.IGNORECASE)

@@ -22,7 +22,7 @@ def cut_members(entry: str) -> tuple[str, list[str]]:
     return archive, patterns.split("::")
 
 
-def tidy(name: str) -> str:
+def member_path(name: str) -> str:
     """Archives spell one path as ./a/b or a\\b."""
     return posixpath.normpath(name.replace("\\", "/"))
 
@@ -36,11 +36,11 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     from fsspec.utils import glob_translate
 
     # The second spelling is for a name such as "reviews [2024].csv", which only looks like a pattern.
-    spellings = {spelled for it in map(tidy, patterns) for spelled in (it, it.replace("[", "[[]"))}
+    spellings = {spelled for it in map(member_path, patterns) for spelled in (it, it.replace("[", "[[]"))}
     globs = [(re.compile(glob_translate(spelled)).match, is_hidden(spelled)) for spelled in spellings]
 
     def matches(name: str) -> bool:
-        name = tidy(name)
+        name = member_path(name)
         return any(match(name) and (hidden or not is_hidden(name)) for match, hidden in globs)
 
     return matches

@@ -7,17 +7,16 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import pyarrow as pa
 
 from shardwell.datasets.declared import files, folders
 from shardwell.datasets.declared.declaration import FIXED_COLUMNS, USUAL_DELIMITERS, Declaration
-from shardwell.datasets.declared.members import ARCHIVE, cut_members, matcher, tidy
+from shardwell.datasets.declared.members import ARCHIVE, cut_members, matcher, member_path
 from shardwell.errors import DataError
 from shardwell.formats import archive
 from shardwell.formats.compression import decompressed
-from shardwell.formats.streams import Piece, on_disk
+from shardwell.formats.streams import on_disk, streamed
 from shardwell.model.dataset import Input, Shard
 from shardwell.model.ledger import Ledger
 from shardwell.model.text import one_line
@@ -106,13 +105,13 @@ def _read_members(
 
     def wanted(name: str) -> bool:
         if len(others) < _NAMES_SHOWN and not matches(name):
-            others.append(tidy(name))
+            others.append(member_path(name))
         return matches(name)
 
     for member in archive.members(file, wanted, declaration.max_unpack_ratio):
         if member.is_whole_file:
             raise DataError(f"{file.name} is not a zip or tar archive. Remove the :: and what follows it.")
-        inner = tidy(member.name)
+        inner = member_path(member.name)
         name = f"{file.name}::{one_line(inner, 200)}"
         if inner in seen:
             ledger.warn(f"{file.name} holds members of the same name, and each was read ({{count}} more).")
@@ -125,19 +124,12 @@ def _read_members(
                 copy.flush()
                 yield from read(on_disk(name, Path(copy.name)))
         else:
-            yield from read(_streamed(name, member.stream))
+            yield from read(streamed(name, member.stream))
     if unused:
         holds = f"It has others, such as {one_line(', '.join(others), 300)}. " if others else ""
         raise DataError(
             f"{file.name} has no member that matches {next(iter(unused))}. {holds}Correct the pattern."
         )
-
-
-def _streamed(name: str, stream: BinaryIO) -> Piece:
-    def no_path() -> Path:
-        raise DataError(f"{name} is inside an archive, so it can only be read front to back.")
-
-    return Piece(name, lambda: stream, no_path)
 
 
 def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardwell.datasets.declared.declaration import Declaration
-from shardwell.datasets.declared.members import is_hidden, tidy
+from shardwell.datasets.declared.members import is_hidden, member_path
 from shardwell.errors import CorruptFile, DataError
 from shardwell.formats import archive
 from shardwell.formats.compression import decompressed
@@ -104,7 +104,7 @@ def member_samples(whole: Sample, folder: Path) -> dict[str, Sample]:
     names: list[str] = []
 
     def note(name: str) -> bool:
-        names.append(tidy(name))
+        names.append(member_path(name))
         return False
 
     if list(archive.members(file, note, Declaration.max_unpack_ratio)):
@@ -115,7 +115,7 @@ def member_samples(whole: Sample, folder: Path) -> dict[str, Sample]:
 def _member_sample(file: Piece, name: str, folder: Path) -> Sample:
     @contextmanager
     def opened() -> Iterator[BinaryIO]:
-        found = archive.members(file, lambda other: tidy(other) == name, Declaration.max_unpack_ratio)
+        found = archive.members(file, lambda other: member_path(other) == name, Declaration.max_unpack_ratio)
         with closing(found):
             yield next(found).stream
 

@@ -12,12 +12,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from shardwell.datasets.declared import toml_text, types
+from shardwell.datasets.declared import types
 from shardwell.datasets.declared.declaration import changed_fields, from_document, to_document
-from shardwell.datasets.hub.drafting import Draft, Samples, draft, spread
-from shardwell.datasets.hub.layout import path_of
+from shardwell.datasets.declared.files import path_of
+from shardwell.datasets.hub.drafting import Sampled, Samples, draft, spread
 from shardwell.datasets.hub.reader_keys import feature_types, reader_keys, unapplied
 from shardwell.errors import DataError, TransientError, UsageError
+from shardwell.formats import toml_text
 from shardwell.model.columns import is_json
 from shardwell.model.commit import HubCommit
 from shardwell.model.dataset import About, Shard
@@ -57,7 +58,7 @@ def declare(
     reader = reader_keys(files.kind, described.options, described.settings)
     stated = feature_types(described.features)
 
-    def look(paths: Sequence[str]) -> Draft:
+    def look(paths: Sequence[str]) -> Sampled:
         return draft(files.kind, paths, files.samples, reader, stated)
 
     left_out: dict[str, str] = {}
@@ -81,25 +82,25 @@ def declare(
     return Declared(declaration, reader, left_out, warnings)
 
 
-def _recorded(before: HubCommit) -> Draft:
+def _recorded(before: HubCommit) -> Sampled:
     document = toml_text.parse(before.declaration)
     others = ("name", "columns", *vars(About()))
     keys = {key: value for key, value in document.items() if key not in others}
-    return Draft(keys, from_document(document).schema)
+    return Sampled(keys, from_document(document).schema)
 
 
-def _replaced(old: Draft, new: Draft, kind: str, may_lose: bool) -> Draft:
+def _replaced(old: Sampled, new: Sampled, kind: str, may_lose: bool) -> Sampled:
     """Every file is new. A column that is gone stays, empty, so that the gate stops the revision."""
     merged = _merged(old.schema, new.schema, kind)
     schema = pa.schema(column for column in merged if column.name in new.schema.names or not may_lose)
     is_positional = new.keys.get("csv", {}).get("header") is False
     schema = new.schema if is_positional and new.schema.names != old.schema.names else schema
-    return Draft(new.keys, schema, [*new.doubts, *_changes(old.schema, schema)])
+    return Sampled(new.keys, schema, [*new.doubts, *_changes(old.schema, schema)])
 
 
 def _extended(
-    before: HubCommit, files: DataFiles, look: Callable[[Sequence[str]], Draft], may_rebuild: bool
-) -> tuple[Draft, dict[str, str]]:
+    before: HubCommit, files: DataFiles, look: Callable[[Sequence[str]], Sampled], may_rebuild: bool
+) -> tuple[Sampled, dict[str, str]]:
     """Some files stay. Also gives the new columns that are left out, so that those need no new build."""
     old, present = _recorded(before), {path_of(shard) for shard in (*files.fresh, *files.staying)}
     left_out = {name: path for name, path in before.left_out.items() if path in present}
@@ -114,7 +115,7 @@ def _extended(
         return old, dict(list(left_out.items())[:20])
     new = look(list(dict.fromkeys([*spread(files.staying)[:2], *odd])))
     schema = _merged(old.schema, new.schema, files.kind)
-    return Draft(old.keys, schema, [*new.doubts, *_changes(old.schema, schema)]), {}
+    return Sampled(old.keys, schema, [*new.doubts, *_changes(old.schema, schema)]), {}
 
 
 def _merged(old: pa.Schema, new: pa.Schema, kind: str) -> pa.Schema:

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from shardwell.datasets.declared.files import path_of
 from shardwell.datasets.declared.samples import Sample
 from shardwell.datasets.hub import api, columns, layout
 from shardwell.datasets.hub.card import (
@@ -141,7 +142,7 @@ def _data_files(
     )
     splits = config.splits or layout.inferred_splits(files, config.folder)
     matched = list(layout.shards_of(files, splits))
-    kind = layout.commonest_kind(list(map(layout.path_of, matched)))
+    kind = layout.commonest_kind(list(map(path_of, matched)))
     script = f"{posixpath.basename(repository)}.py"
     has_script = not is_described and any(file.path == script for file in files)
     instead = f"If the Hub has converted it, add --set revision={CONVERTED}"
@@ -159,7 +160,7 @@ def _data_files(
         )
     if kind not in layout.READABLE:
         raise UsageError(f"{name} consists of {kind}, which Shardwell cannot read. {instead}.")
-    shards = [shard for shard in matched if layout.kind_of(layout.path_of(shard)) == kind]
+    shards = [shard for shard in matched if layout.kind_of(path_of(shard)) == kind]
     if empty := [split for split in config.splits if all(shard.split != split for shard in shards)]:
         raise DataError(
             f"The card of {name} puts the split {empty[0]} in {', '.join(splits[empty[0]])[:200]}, where the "
@@ -168,9 +169,9 @@ def _data_files(
     warnings = [f"The loading script {script} is not run: the files are read as they are."] * has_script
     # Files that the card does not name are left out on purpose.
     candidates = matched if config.splits else layout.shards_of(files, layout.everything(config.folder))
-    taken, others = set(map(layout.path_of, shards)), layout.READABLE.keys() - {"text"} | {kind}
+    taken, others = set(map(path_of, shards)), layout.READABLE.keys() - {"text"} | {kind}
     if rest := [
-        one.id for one in candidates if layout.path_of(one) not in taken and layout.kind_of(one.id) in others
+        one.id for one in candidates if path_of(one) not in taken and layout.kind_of(one.id) in others
     ]:
         warnings.append(
             f"Left out {plural(len(rest), 'file')} in no split or of another format, such as {rest[0]}."

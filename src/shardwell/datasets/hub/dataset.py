@@ -7,9 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from shardwell.datasets.declared import declared, toml_text
+from shardwell.datasets.declared import declared
+from shardwell.datasets.declared.files import path_of
 from shardwell.datasets.hub import api, layout
 from shardwell.datasets.hub.names import repository_of
+from shardwell.formats import toml_text
 from shardwell.model.dataset import Dataset, Input, Read, Shard, Source, SplitBatch, Upstream
 
 if TYPE_CHECKING:
@@ -51,7 +53,7 @@ def _list_shards(repository: str, hub: HubCommit, upstream: Upstream) -> Iterato
 
 
 def _sources(repository: str, commit: str, shard: Shard) -> dict[str, Source]:
-    path = layout.path_of(shard)
+    path = path_of(shard)
     return {"data": Source(path, (api.url_of(repository, commit, path),), pin=api.pin_of(shard.locator))}
 
 

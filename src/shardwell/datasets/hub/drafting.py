@@ -14,8 +14,9 @@ import pyarrow as pa
 from shardwell.datasets.declared import types
 from shardwell.datasets.declared.declaration import to_document
 from shardwell.datasets.declared.draft import Guess, guess
+from shardwell.datasets.declared.files import path_of
 from shardwell.datasets.declared.samples import Sample, member_samples
-from shardwell.datasets.hub.layout import READABLE, commonest_kind, kind_of, path_of
+from shardwell.datasets.hub.layout import READABLE, commonest_kind, kind_of
 from shardwell.errors import DataError, Refused, TransientError, UsageError
 from shardwell.model.dataset import Shard
 
@@ -27,7 +28,7 @@ _MOST_SPLITS = 8
 
 
 @dataclass(frozen=True)
-class Draft:
+class Sampled:
     keys: dict[str, Any]
     """Of a declaration: the format, its settings, and which members of an archive are read."""
     schema: pa.Schema
@@ -44,7 +45,7 @@ def spread(shards: Sequence[Shard]) -> list[str]:
 
 def draft(
     kind: str, paths: Sequence[str], samples: Samples, reader: Mapping[str, Any], stated: Mapping[str, str]
-) -> Draft:
+) -> Sampled:
     """`stated` has the types that the card gives. As in `datasets`, any cell may be missing."""
     with tempfile.TemporaryDirectory(prefix="shardwell-") as folder:
         chosen, entry = list(map(samples, paths)), "*"
@@ -80,7 +81,7 @@ def draft(
         )
         if column and not is_free_text and (name in by_name or kind == "json"):
             by_name[name] = column
-    return Draft(keys, types.all_optional(pa.schema(by_name.values())), doubts)
+    return Sampled(keys, types.all_optional(pa.schema(by_name.values())), doubts)
 
 
 def _inside(archive: Sample, folder: Path) -> tuple[str, list[Sample], str]:

@@ -103,10 +103,6 @@ def shards_of(files: Iterable[HubFile], splits: Mapping[str, Sequence[str]]) -> 
         taken.update(found)
 
 
-def path_of(shard: Shard) -> str:
-    return shard.id.removesuffix(f"#{shard.split}")
-
-
 def _matches(pattern: str, paths: Collection[str]) -> Iterable[str]:
     # A card may name thousands of files one by one.
     if not glob.has_magic(pattern):

@@ -7,8 +7,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import numpy as np
@@ -19,6 +17,7 @@ from shardwell.datasets.numpyro.declare import Batches, cite, required, single_f
 from shardwell.datasets.numpyro.text import read_matrix
 from shardwell.datasets.numpyro.upstream import HOMEPAGE, NO_LICENSE, UCI_LICENSE
 from shardwell.errors import CorruptFile, DataError
+from shardwell.formats.streams import streamed
 from shardwell.model.dataset import About, Input, SplitBatch
 from shardwell.model.ledger import Ledger
 from shardwell.model.text import one_line, size
@@ -88,27 +87,10 @@ covtype = single_file(
 _CAPTURES = required({"capture_history": pa.list_(pa.int64())}).append(pa.field("sex", pa.int64()))
 
 
-@dataclass(frozen=True)
-class _Text:
-    """A member, as the `Input` that the CSV reader takes."""
-
-    name: str
-    data: bytes
-
-    def exists(self) -> bool:
-        return True
-
-    def open(self) -> BinaryIO:
-        return io.BufferedReader(io.BytesIO(self.data))
-
-    def path(self) -> Path:
-        raise DataError(f"{self.name} is inside an archive, and has no path.")
-
-
 def _integers(file: Input, name: str, ledger: Ledger, width: int) -> NDArray[np.int64]:
     """A member's rows, each of which starts with the animal's number."""
     with _member(file, name) as stream:
-        text = _Text(f"{file.name}/{name}", stream.read())
+        text = streamed(f"{file.name}/{name}", io.BufferedReader(io.BytesIO(stream.read())))
     rows = np.concatenate([np.empty((0, 1 + width)), *read_matrix(text, ledger, 1 + width, ",")])
     if not np.all((rows == rows.round()) & (abs(rows) < 2**53)):
         raise DataError(f"{text.name} holds a number that is not whole.")

@@ -17,7 +17,7 @@ from shardwell.datasets.redpajama.ids import document_ids
 from shardwell.datasets.redpajama.signals import Signals
 from shardwell.errors import DataError
 from shardwell.formats.findings import Findings
-from shardwell.formats.jsonl import ParsedLines, Pick, read_rows
+from shardwell.formats.jsonl import ParsedLines, Pick, read_picks
 from shardwell.formats.jsonl.values import NULL, Misfit, converter
 from shardwell.model.columns import json_column
 from shardwell.model.text import one_line
@@ -46,7 +46,7 @@ def read_shard(tag: str, files: Mapping[str, Input], ledger: Ledger) -> Iterator
     duplicates = duplicate_rows(tag, files["duplicates"])
     count = 0
     with closing(Signals(tag, files["signals"])) as signals:
-        for rows in read_rows(documents, PICKS):
+        for rows in read_picks(documents, PICKS):
             rows.account(ledger, documents.name)
             count += rows.batch.num_rows + len(rows.rejects)
             if rows.batch.num_rows and (pair := _pair(rows, signals, ledger, documents.name)):
@@ -58,7 +58,7 @@ def read_shard(tag: str, files: Mapping[str, Input], ledger: Ledger) -> Iterator
 
 
 def _read_tail(tag: str, documents: Input, ledger: Ledger) -> Iterator[pa.RecordBatch]:
-    for rows in read_rows(documents, PICKS):
+    for rows in read_picks(documents, PICKS):
         rows.account(ledger, documents.name)
         ledger.repaired += int(rows.repaired.sum())
         if rows.batch.num_rows:

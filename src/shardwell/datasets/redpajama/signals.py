@@ -12,7 +12,7 @@ import pyarrow as pa
 from shardwell.datasets.redpajama.columns import DOCUMENT_SIGNALS, SCHEMA
 from shardwell.datasets.redpajama.ids import row_numbers
 from shardwell.errors import DataError
-from shardwell.formats.jsonl import Pick, read_rows
+from shardwell.formats.jsonl import Pick, read_picks
 from shardwell.model.text import plural
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Signals:
     def __init__(self, tag: str, file: Input) -> None:
         self.name = file.name
         self._tag = tag
-        self._rows = read_rows(file, PICKS)
+        self._rows = read_picks(file, PICKS)
         self._held: SignalRows | None = None
         self._last = -1
         self._unreadable: dict[int, str] = {}

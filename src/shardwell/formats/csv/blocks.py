@@ -10,9 +10,8 @@ from typing import NamedTuple
 from shardwell.errors import DataError
 from shardwell.formats.csv.layout import rows_of
 from shardwell.formats.csv.syntax import Syntax
-from shardwell.model.ledger import REJECT_TEXT_BYTES
+from shardwell.model.ledger import MAX_ROW_BYTES, REJECT_TEXT_BYTES
 
-MAX_RECORD_BYTES = 128 << 20
 HEAD_BYTES = 1 << 20
 _HEAD_LINES = 3
 
@@ -34,10 +33,10 @@ def read_head(read: Callable[[int], bytes], name: str, skip_lines: int) -> tuple
     while more := read(max(HEAD_BYTES, len(data))):
         data += more
         enough = max(data.count(b"\n"), data.count(b"\r")) >= skip_lines + _HEAD_LINES
-        if len(data) >= HEAD_BYTES and (enough or len(data) >= MAX_RECORD_BYTES):
+        if len(data) >= HEAD_BYTES and (enough or len(data) >= MAX_ROW_BYTES):
             end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
             if not end:
-                raise DataError(f"{name} has no line end in its first {MAX_RECORD_BYTES >> 20} MiB.")
+                raise DataError(f"{name} has no line end in its first {MAX_ROW_BYTES >> 20} MiB.")
             return data, data[:end]
     data += b"" if data.endswith(b"\n") else b"\r" if b"\r" in data and b"\n" not in data else b"\n"
     return data, data
@@ -55,8 +54,8 @@ def blocks(
             ended = not more
             data += b"\n" if ended and data and not data.endswith(b"\n") else more
         end, regular = syntax.cut(data)
-        if not end and not ended and len(data) <= MAX_RECORD_BYTES + 1:
-            wanted = min(2 * len(data), MAX_RECORD_BYTES + 2)
+        if not end and not ended and len(data) <= MAX_ROW_BYTES + 1:
+            wanted = min(2 * len(data), MAX_ROW_BYTES + 2)
             continue
         if not end:
             # A quote that never closes costs its own line, not the rest of the file.

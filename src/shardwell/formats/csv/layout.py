@@ -15,8 +15,7 @@ import pyarrow as pa
 from shardwell.errors import DataError
 from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.csv.syntax import Record, Syntax
-from shardwell.formats.findings import nearest
-from shardwell.model.text import one_line
+from shardwell.model.text import nearest, one_line
 
 HEADER_WITHIN = 100
 """How many records may stand above the header, beyond `skip_lines`."""

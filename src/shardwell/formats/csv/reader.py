@@ -11,14 +11,7 @@ import pyarrow as pa
 
 from shardwell.errors import DataError
 from shardwell.formats.csv import doubts, json_cells, split
-from shardwell.formats.csv.blocks import (
-    MAX_RECORD_BYTES,
-    Block,
-    blocks,
-    read_head,
-    without_first_rows,
-    without_last_rows,
-)
+from shardwell.formats.csv.blocks import Block, blocks, read_head, without_first_rows, without_last_rows
 from shardwell.formats.csv.columns import Notation, check_types, convert, find_notation, is_number
 from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.csv.layout import Layout, find_layout, rows_of
@@ -26,7 +19,7 @@ from shardwell.formats.csv.syntax import Record
 from shardwell.formats.findings import Findings
 from shardwell.formats.text_file import TextFile, open_text
 from shardwell.model.dataset import Input
-from shardwell.model.ledger import Ledger
+from shardwell.model.ledger import MAX_ROW_BYTES, Ledger
 
 BLOCK_BYTES = 4 << 20
 PIECE_BYTES = 128 << 10
@@ -122,7 +115,7 @@ def _read_block(block: Block, reading: _Reading) -> pa.RecordBatch | None:
     if block.too_long:
         reading.ledger.read += 1
         reading.ledger.reject(
-            block.line, f"it is over {MAX_RECORD_BYTES >> 20} MiB", block.data, file=reading.name
+            block.line, f"it is over {MAX_ROW_BYTES >> 20} MiB", block.data, file=reading.name
         )
         return None
     valid = reading.text.check(block.data, block.line)

@@ -20,7 +20,7 @@ _TEXT_ADVICE = (
 
 
 @dataclass(frozen=True)
-class Split:
+class Cells:
     columns: list[pa.Array]
     records: list[Record]
     """One for each row of the columns."""
@@ -75,7 +75,7 @@ def quickly(block: Block, layout: Layout, null_values: tuple[str, ...]) -> list[
     return [absent if at is None else cells[str(at)] for at in layout.positions]
 
 
-def carefully(block: Block, layout: Layout, null_values: tuple[str, ...]) -> Split:
+def carefully(block: Block, layout: Layout, null_values: tuple[str, ...]) -> Cells:
     syntax = layout.syntax
     rows: list[list[str]] = []
     records, refused, repairs = [], [], set()
@@ -103,7 +103,7 @@ def carefully(block: Block, layout: Layout, null_values: tuple[str, ...]) -> Spl
         pa.array([None if at is None or row[at] in nulls else row[at] for row in rows], pa.string())
         for at in layout.positions
     ]
-    return Split(columns, records, repairs, refused)
+    return Cells(columns, records, repairs, refused)
 
 
 def _wrong_width(cells: list[str], layout: Layout) -> str:

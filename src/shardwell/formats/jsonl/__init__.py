@@ -9,6 +9,6 @@ pyarrow.json it takes 1.3 times for Dolma, though that cannot keep a value's JSO
 """
 
 from shardwell.formats.jsonl.picks import Pick
-from shardwell.formats.jsonl.reader import ParsedLines, read_jsonl, read_rows, read_stream
+from shardwell.formats.jsonl.reader import ParsedLines, read_jsonl, read_picks, read_stream
 
-__all__ = ["ParsedLines", "Pick", "read_jsonl", "read_rows", "read_stream"]
+__all__ = ["ParsedLines", "Pick", "read_jsonl", "read_picks", "read_stream"]

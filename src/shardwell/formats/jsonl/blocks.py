@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
-from shardwell.model.ledger import REJECT_TEXT_BYTES
+from shardwell.model.ledger import MAX_ROW_BYTES, REJECT_TEXT_BYTES
 
 BLOCK_BYTES = 4 << 20
-MAX_LINE_BYTES = 128 << 20
 PADDING = 128
 """Readable bytes after a block's end, since the kernels load a whole vector at a time."""
 
@@ -39,8 +38,8 @@ def blocks(stream: BinaryIO) -> Iterator[LineBlock | LongLine]:
     while count := source.read_at(held):
         filled = held + count
         first_end = buffer.find(b"\n", held, filled)
-        if (filled if first_end < 0 else first_end) > MAX_LINE_BYTES:
-            yield LongLine(buffer[: min(REJECT_TEXT_BYTES, MAX_LINE_BYTES)])
+        if (filled if first_end < 0 else first_end) > MAX_ROW_BYTES:
+            yield LongLine(buffer[: min(REJECT_TEXT_BYTES, MAX_ROW_BYTES)])
             while first_end < 0 and (filled := source.read_at(0)):
                 first_end = buffer.find(b"\n", 0, filled)
             filled -= first_end + 1
@@ -58,7 +57,7 @@ def blocks(stream: BinaryIO) -> Iterator[LineBlock | LongLine]:
 
 def _new_buffer() -> mmap.mmap:
     # Only the pages that get written to take memory, so there is room for the longest line at no cost.
-    buffer = mmap.mmap(-1, MAX_LINE_BYTES + BLOCK_BYTES + PADDING, access=mmap.ACCESS_COPY)
+    buffer = mmap.mmap(-1, MAX_ROW_BYTES + BLOCK_BYTES + PADDING, access=mmap.ACCESS_COPY)
     # Huge pages, where the system has them, but not at the start: a tiny file would pay for clearing one.
     with contextlib.suppress(AttributeError, OSError, ValueError):
         buffer.madvise(mmap.MADV_HUGEPAGE, 1 << 18)

@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from shardwell.formats.compiled import inlined, kernel
+from shardwell.formats.instructions import lowest_bit, pointer
 from shardwell.formats.jsonl.careful import MAX_DEPTH
 from shardwell.formats.jsonl.tokens import (
     CLOSE_LIST,
@@ -32,7 +33,7 @@ from shardwell.formats.jsonl.tokens import (
     short_number,
     unescape,
 )
-from shardwell.formats.jsonl.vectors import WIDTH, copy_vector, line_feeds, lowest_bit, pointer, utf8_errors
+from shardwell.formats.vectors import WIDTH, copy_vector, equal, utf8_errors
 
 Array = npt.NDArray[Any]
 
@@ -56,7 +57,7 @@ def find_lines(block: Array, at: int, size: int, ends: Array, doubted: Array) ->
         if at < 3:  # Too early to look three bytes back. Only ASCII is sure to be right.
             feeds, errors, step = 0 + (text[at] == 10), 0 + (text[at] > 127), 1
         else:
-            feeds, errors, step = line_feeds(text, at), utf8_errors(text, at), WIDTH
+            feeds, errors, step = equal(text, at, "\n"), utf8_errors(text, at), WIDTH
         while feeds:
             doubted[count] |= errors != 0 and lowest_bit(errors) <= lowest_bit(feeds)
             errors &= -2 << lowest_bit(feeds)

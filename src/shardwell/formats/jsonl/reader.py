@@ -15,10 +15,11 @@ from shardwell.errors import DataError
 from shardwell.formats.compression import decompressed
 from shardwell.formats.encoding import as_utf8
 from shardwell.formats.findings import Findings
-from shardwell.formats.jsonl.blocks import MAX_LINE_BYTES, LineBlock, LongLine, blocks
+from shardwell.formats.jsonl.blocks import LineBlock, LongLine, blocks
 from shardwell.formats.jsonl.careful import LineParser, trimmed
 from shardwell.formats.jsonl.picks import Pick
 from shardwell.formats.jsonl.values import Misfit, MissingKey
+from shardwell.model.ledger import MAX_ROW_BYTES
 from shardwell.model.text import one_line
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def read_stream(
             yield rows.batch.replace_schema_metadata(schema.metadata)
 
 
-def read_rows(file: Input, picks: Sequence[Pick]) -> Generator[ParsedLines, None, None]:
+def read_picks(file: Input, picks: Sequence[Pick]) -> Generator[ParsedLines, None, None]:
     """For a reader that joins files, and so needs to know where each row was."""
     with decompressed(file) as stream:
         yield from _Parser(picks, file.name, None).read(as_utf8(stream, file.name))
@@ -123,7 +124,7 @@ class _Parser:
 
     def long_line(self, line: LongLine) -> ParsedLines:
         reject = Reject(
-            self._next_number, self._next_line, f"over {MAX_LINE_BYTES >> 20} MiB long", line.start
+            self._next_number, self._next_line, f"over {MAX_ROW_BYTES >> 20} MiB long", line.start
         )
         self._next_number += 1
         self._next_line += 1

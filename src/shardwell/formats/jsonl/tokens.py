@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from shardwell.formats.compiled import inlined
-from shardwell.formats.jsonl.vectors import WIDTH, copy_vector, lowest_bit, string_stops
+from shardwell.formats.instructions import lowest_bit
+from shardwell.formats.vectors import WIDTH, copy_vector, string_stops
 
 Pointer = Any
 

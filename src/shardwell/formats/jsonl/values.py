@@ -15,9 +15,9 @@ import msgspec
 import pyarrow as pa
 
 from shardwell.errors import UsageError
-from shardwell.formats.findings import LEADING_ZERO, Findings, nearest
+from shardwell.formats.findings import LEADING_ZERO, Findings
 from shardwell.model.columns import is_json, is_list
-from shardwell.model.text import one_line
+from shardwell.model.text import nearest, one_line
 
 Convert = Callable[[bytes], Any]
 """From valid JSON text to what `pyarrow.array` takes, or `Misfit`."""

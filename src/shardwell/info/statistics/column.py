@@ -13,6 +13,7 @@ from shardwell.info.statistics.leaves import Leaf, flatten, plain, to_numbers, v
 from shardwell.info.statistics.moments import Array
 from shardwell.info.statistics.records import ColumnRecord
 from shardwell.info.statistics.sketch import CAPACITY, Sketch
+from shardwell.model.columns import from_numpy
 
 _HELD_BYTES = 1 << 20
 _STRING_BLOCK = 1 << 15
@@ -161,7 +162,7 @@ class FedColumn(Column):
             return strings
         self.numbers.add(sizes[long].astype("<i8"))
         self.hashes.add(hash_each(strings, offsets[:-1][long], offsets[1:][long]))
-        return strings.take(_to_arrow(np.flatnonzero(short)))
+        return strings.take(from_numpy(np.flatnonzero(short)))
 
     def _take_short(self, strings: pa.Array) -> None:
         assert self.numbers and self.hashes
@@ -173,14 +174,7 @@ class FedColumn(Column):
         if not self._keeps_values:
             return
         if len(keys) > _FEW_STRINGS or len(self.spellings) > 2 * CAPACITY:
-            wanted = _to_arrow(np.array(self._forget_rare(self.hashes), np.uint64))
-            at = pc.index_in(wanted, _to_arrow(keys)).drop_null()
+            wanted = from_numpy(np.array(self._forget_rare(self.hashes), np.uint64))
+            at = pc.index_in(wanted, from_numpy(keys)).drop_null()
             keys, strings = keys[to_numbers(at, "<i4")], strings.take(at)
         self.spellings.update(zip(keys.tolist(), strings.to_pylist(), strict=True))
-
-
-def _to_arrow(numbers: Array) -> pa.Array:
-    """`pa.array` would import pandas wherever that is installed, which takes longer than most shards."""
-    return pa.Array.from_buffers(
-        pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(numbers)]
-    )

@@ -13,7 +13,7 @@ from shardwell.errors import ShardwellError
 from shardwell.model.batch import KEPT
 from shardwell.model.commit import Commit, RecordedStep
 from shardwell.model.step import CLUSTERS, ORIGIN
-from shardwell.reading.dropped import sampled_rows
+from shardwell.reading.dropped import DroppedFiles
 from shardwell.reading.origins import row_at
 from shardwell.reading.refs import find_commit
 from shardwell.reading.revision import Revision
@@ -64,7 +64,7 @@ def _pairs(contents: Contents, step: RecordedStep, rule: str) -> list[tuple[Pair
     assert commit.lineage
     column = step.settings.get("column") or commit.lineage.text
     try:
-        samples = list(sampled_rows(contents.shelf, commit, [rule], _PAIRS))
+        samples = list(DroppedFiles(contents.shelf, commit).sample([rule], _PAIRS))
     except ShardwellError:
         return []
     return [(_duplicate if step.finds_duplicates else _overlap)(contents, row, column) for row in samples]

@@ -61,7 +61,7 @@ class _Revision:
 
     @property
     def ref(self) -> str:
-        return f"{self.shelf}@{self.commit.number}"
+        return self.shelf.ref(self.commit.number)
 
     @property
     def is_terabyte(self) -> bool:

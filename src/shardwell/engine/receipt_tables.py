@@ -78,7 +78,7 @@ def ids(shards: Collection[str]) -> pa.Array:
     return pa.array(list(shards), pa.string())
 
 
-def receipts_of(table: pa.Table, shards: Sequence[str]) -> dict[str, Receipt]:
+def receipts_by_shard(table: pa.Table, shards: Sequence[str]) -> dict[str, Receipt]:
     """Those of the shards that the table has."""
     if not shards or not table.num_rows:
         return {}

@@ -27,7 +27,7 @@ def parse(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except RecursionError:
-        raise UsageError("it is nested too deeply to be a declaration.") from None
+        raise UsageError("it is nested too deeply.") from None
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]

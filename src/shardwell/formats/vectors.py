@@ -1,12 +1,12 @@
 """Tests on many bytes at once, as LLVM vector code that compiles for any processor.
 
-Each gives an integer with bit `i` set where the test holds for `text[at + i]`. Nothing checks bounds:
-buffers end in `blocks.PADDING` spare bytes.
+Each gives an integer with bit `i` set where the test holds for `text[at + i]`. What they look for must be a
+constant. Nothing checks bounds, so a buffer must end in spare bytes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 WIDTH = 32
 _VECTOR = ir.VectorType(ir.IntType(8), WIDTH)
+_CASE = 0x20
 
 
 class _Bytes:
@@ -35,11 +36,6 @@ def _bits(test: Callable[[Any, Any, Any], Any]) -> Any:
         return builder.zext(bits, ir.IntType(64))
 
     return intrinsic(lambda typing, text, at: (types.int64(text, types.int64), generate))
-
-
-@_bits
-def line_feeds(builder: Any, text: Any, at: Any) -> Any:
-    return _Bytes(builder, text, at).test("==", ord("\n"))
 
 
 @_bits
@@ -79,19 +75,41 @@ def copy_vector(typing: Any, text: Any, at: Any, out: Any, to: Any) -> Any:
     return types.void(text, types.int64, out, types.int64), generate
 
 
-@intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), generate
-
-
-@intrinsic
-def pointer(typing: Any, array: Any) -> Any:
-    """An array's memory. Indexing it skips the test for a negative index, which costs on every byte."""
+def _in_ranges(text: Any, constants: Any, ranges: Iterable[tuple[int, int]], ignored: int = 0) -> Any:
+    """Where byte after byte lies in range after range, once the bits of `ignored` are set in it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.make_array(array)(context, builder, arguments[0]).data
+        found = ir.VectorType(ir.IntType(1), WIDTH)([1] * WIDTH)
+        for ahead, (low, high) in enumerate(ranges):
+            here = _Bytes(builder, arguments[0], arguments[1], back=-ahead).vector
+            above = builder.sub(builder.or_(here, _VECTOR([ignored] * WIDTH)), _VECTOR([low] * WIDTH))
+            found = builder.and_(found, builder.icmp_unsigned("<=", above, _VECTOR([high - low] * WIDTH)))
+        return builder.zext(builder.bitcast(found, ir.IntType(WIDTH)), ir.IntType(64))
 
-    return types.CPointer(array.dtype)(array), generate
+    return types.int64(text, types.int64, *constants), generate
+
+
+def _bytes_of(string: Any) -> list[tuple[int, int]]:
+    return [(value, value) for value in string.literal_value.encode()]
+
+
+@intrinsic(prefer_literal=True)
+def between(typing: Any, text: Any, at: Any, low: Any, high: Any) -> Any:
+    return _in_ranges(text, (low, high), [(low.literal_value, high.literal_value)])
+
+
+@intrinsic(prefer_literal=True)
+def equal(typing: Any, text: Any, at: Any, string: Any) -> Any:
+    """Where this string starts."""
+    return _in_ranges(text, (string,), _bytes_of(string))
+
+
+@intrinsic(prefer_literal=True)
+def any_case(typing: Any, text: Any, at: Any, string: Any) -> Any:
+    """Where this string of lower-case ASCII letters starts, in any case. A space also stands for a zero."""
+    return _in_ranges(text, (string,), _bytes_of(string), _CASE)
+
+
+@intrinsic
+def ascii_letters(typing: Any, text: Any, at: Any) -> Any:
+    return _in_ranges(text, (), [(ord("a"), ord("z"))], _CASE)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwell.errors import UsageError
-from shardwell.reading.order import whole_number
+from shardwell.model.numbers import check_rank, whole_number
 
 Samples = NDArray[np.int64]
 
@@ -26,8 +26,7 @@ class RankSlice:
     def __post_init__(self) -> None:
         for name, least in {"batch_size": 1, "rank": 0, "world_size": 1}.items():
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
-        if self.rank >= self.world_size:
-            raise UsageError(f"Ranks count from 0: with world_size={self.world_size}, none is {self.rank}.")
+        check_rank(self.rank, self.world_size)
         if self.batch_size % self.world_size:
             raise UsageError(
                 f"The batch size {self.batch_size} is that of all ranks together, and "

@@ -12,12 +12,12 @@ from typing import Any, cast
 import msgspec
 import pyarrow as pa
 
-from shardwell.engine.borrowing import borrowed
-from shardwell.engine.holdings import ids, in_order, naming, overlay, with_keys, without
-from shardwell.engine.job import Job, Materials
+from shardwell.engine.copied_keys import copied_keys
+from shardwell.engine.job import Job, RecipeInputs
 from shardwell.engine.plan import Plan
+from shardwell.engine.receipt_tables import ids, in_order, naming, overlay, with_keys, without
 from shardwell.engine.scratch import scratch_folder
-from shardwell.engine.stage import Built, Due, Stage, Tally, run_stage
+from shardwell.engine.stage import Built, DueUnit, Stage, SyncCounts, run_stage
 from shardwell.engine.stored import StoredPass, rows_of
 from shardwell.engine.workspace import UnitWorkspace
 from shardwell.model.digests import digest
@@ -36,10 +36,10 @@ from shardwell.store.receipts import ReceiptFolder
 
 
 @dataclass
-class Course:
+class StageRun:
     plan: Plan
     runner: Runner
-    tally: Tally
+    counts: SyncCounts
     metadata: dict[str, Any] = field(default_factory=dict)
     """For the revision, from the steps that saw all shards."""
     used: set[str] = field(default_factory=set)
@@ -48,14 +48,14 @@ class Course:
     def first_stage(self) -> Stage:
         plan, job = self.plan, self.plan.job
         segment, valid, due = job.pipeline.segments[0], plan.held.known, plan.to_build
-        if not segment.writes_rows and not isinstance(keys := plan.supply.keys, str):
+        if not segment.writes_rows and not isinstance(keys := plan.source.keys, str):
             lacking = {shard.id: keys[shard.id] for shard in due}
-            copies = borrowed(job, job.receipts_of(segment), lacking, self.runner)
-            self.tally.unchanged.update(copied := set(copies["shard"].to_pylist()))
+            copies = copied_keys(job, job.receipt_folder(segment), lacking, self.runner)
+            self.counts.unchanged.update(copied := set(copies["shard"].to_pylist()))
             valid, due = overlay(valid, copies), [shard for shard in due if shard.id not in copied]
         return Stage(
             valid=valid,
-            due=(unit.due(job, self.runner.machines) for unit in plan.supply.units(due)),
+            due=(unit.due(job, self.runner.machines) for unit in plan.source.units(due)),
             count=len(due),
             allowed=allowance(job.options.max_failed_shards or "0", plan.size),
             builds_shards=len(job.pipeline.segments) == 1,
@@ -64,7 +64,7 @@ class Course:
     def finish(self, shards: pa.Table) -> pa.Table:
         """From the first stage's receipts, in listing order, to the revision's."""
         job = self.plan.job
-        self._note(job.receipts_of(job.pipeline.segments[0]), shards["shard"].to_pylist())
+        self._note(job.receipt_folder(job.pipeline.segments[0]), shards["shard"].to_pylist())
         if job.definition.recipe:
             return self._passes(shards)
         receipts = list(manifest.to_receipts(shards))
@@ -89,7 +89,7 @@ class Course:
         valid = pa.concat_tables([manifest.to_table([]), *found])
         done = set(valid["shard"].to_pylist())
         due = [
-            Due(
+            DueUnit(
                 unit.stage,
                 unit.name,
                 partial(_perform, job.for_workers, unit.run, folders[unit.shared], name, key),
@@ -97,26 +97,26 @@ class Course:
             for name, (unit, key) in named.items()
             if name not in done
         ]
-        table = run_stage(Stage(valid, due, len(due)), self.runner, self.tally)
+        table = run_stage(Stage(valid, due, len(due)), self.runner, self.counts)
         return list(manifest.to_receipts(in_order(table, names)))
 
     def run_pass(self, one: StoredPass) -> pa.Table:
         """Its receipts, in listing order."""
         job = self.plan.job
-        folder, last = job.receipts_of(one.segment), job.is_last(one.segment)
+        folder, last = job.receipt_folder(one.segment), job.is_last(one.segment)
         valid = self._standing(folder, one.keys)
         done = set(valid["shard"].to_pylist())
         if not one.segment.writes_rows:
             lacking = {shard: key for shard, key in one.keys.items() if shard not in done}
-            valid = overlay(valid, borrowed(job, folder, lacking, self.runner))
+            valid = overlay(valid, copied_keys(job, folder, lacking, self.runner))
             done = set(valid["shard"].to_pylist())
         due = [shard for shard in one.keys if shard not in done]
         stage = Stage(valid, (unit.due(job) for unit in one.units(due)), len(due), builds_shards=last)
-        return in_order(run_stage(stage, self.runner, self.tally), one.keys)
+        return in_order(run_stage(stage, self.runner, self.counts), one.keys)
 
     def _passes(self, made: pa.Table) -> pa.Table:
         plan = self.plan
-        rows = in_order(plan.supply.stored, made["shard"].to_pylist())
+        rows = in_order(plan.source.stored, made["shard"].to_pylist())
         verdicts: dict[int, Mapping[str, Verdict]] = {}
         for before, segment in pairwise(plan.job.pipeline.segments):
             step = cast(CheckedStep, before.keys)
@@ -148,22 +148,22 @@ class Course:
 
 @dataclass(frozen=True)
 class _Corpus:
-    _course: Course
+    _stages: StageRun
     _step: CheckedStep
     shards: Sequence[ShardFiles]
 
     @property
     def run(self) -> RunStage:
         # The revision's manifest has a receipt for each shard and no other, so all of these are shared.
-        return lambda units: self._course.run_units([replace(unit, shared=True) for unit in units])
+        return lambda units: self._stages.run_units([replace(unit, shared=True) for unit in units])
 
     def revision(self, ref: str) -> Revision:
-        return cast(Materials, self._course.plan.job.materials).findings.against[ref]
+        return cast(RecipeInputs, self._stages.plan.job.recipe_inputs).step_inputs.against[ref]
 
     def keys_of(self, ref: str) -> Sequence[ShardFiles]:
         revision = self.revision(ref)
         segment = keys_only(self._step, revision)
-        return _keys_in(self._course.run_pass(StoredPass(segment, rows_of(revision))))
+        return _keys_in(self._stages.run_pass(StoredPass(segment, rows_of(revision))))
 
 
 def _keys_in(table: pa.Table) -> list[ShardFiles]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shardwell.engine.job import Job
 from shardwell.engine.scratch import scratch_folder
-from shardwell.engine.stage import Built, Due, Stage, Tally, run_stage
+from shardwell.engine.stage import Built, DueUnit, Stage, SyncCounts, run_stage
 from shardwell.engine.stored import seen_from_elsewhere
 from shardwell.engine.workspace import UnitWorkspace
 from shardwell.model.receipt import Receipt
@@ -19,7 +19,7 @@ from shardwell.store.receipts import ReceiptFolder
 from shardwell.store.shelf import WORK, Shelf, dataset_names
 
 
-def borrowed(job: Job, folder: ReceiptFolder, keys: Mapping[str, str], runner: Runner) -> pa.Table:
+def copied_keys(job: Job, folder: ReceiptFolder, keys: Mapping[str, str], runner: Runner) -> pa.Table:
     """The receipts of the copies. Each dataset has its own, so that `gc` and `remove` need ask no other."""
     lacking = set(keys)
     due = []
@@ -29,11 +29,13 @@ def borrowed(job: Job, folder: ReceiptFolder, keys: Mapping[str, str], runner: R
             if receipt.fingerprint == keys[receipt.shard]:
                 lacking.remove(receipt.shard)
                 due.append(
-                    Due("copy-keys", receipt.shard, partial(_copy, job.for_workers, folder, lender, receipt))
+                    DueUnit(
+                        "copy-keys", receipt.shard, partial(_copy, job.for_workers, folder, lender, receipt)
+                    )
                 )
     # What cannot be copied is made.
     stage = Stage(manifest.to_table([]), due, len(due), allowed=len(due))
-    return run_stage(stage, runner, Tally())
+    return run_stage(stage, runner, SyncCounts())
 
 
 def _copy(job: Job, folder: ReceiptFolder, lender: Shelf, receipt: Receipt, site: Site) -> Built:

@@ -14,7 +14,7 @@ from shardwell.model.text import one_line
 _ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
-class Misfit(Exception):
+class BadReturn(Exception):
     def __init__(self, cause: str, row: int = 0) -> None:
         super().__init__(cause)
         self.row = row
@@ -34,7 +34,7 @@ def batch_of_rows(rows: Sequence[dict[str, Any]], schema: pa.Schema, new: Collec
         except _ERRORS as error:
             at = next((at for at, one in enumerate(values) if not _fits(one, column, column.name in new)), 0)
             shown = one_line(repr(values[at]), 80)
-            raise Misfit(
+            raise BadReturn(
                 f"{column.name} is {shown}, which its type {column.type} cannot hold.", at
             ) from error
     return pa.record_batch(columns, schema)
@@ -48,17 +48,19 @@ def fitted(batch: pa.RecordBatch, schema: pa.Schema, new: Collection[str]) -> pa
         try:
             columns.append(_checked(given.cast(column.type), column))
         except _ERRORS as error:
-            raise Misfit(f"{column.name} does not fit its type {column.type}: {error}.") from None
+            raise BadReturn(f"{column.name} does not fit its type {column.type}: {error}.") from None
     return pa.record_batch(columns, schema)
 
 
 def _check_names(names: Collection[str], schema: pa.Schema, new: Collection[str], row: int) -> None:
     for name in names:
         if name not in schema.names:
-            raise Misfit(f'it returned {name!r}. Declare it, as in columns = {{ {name} = "string" }}.', row)
+            raise BadReturn(
+                f'it returned {name!r}. Declare it, as in columns = {{ {name} = "string" }}.', row
+            )
     for column in schema:
         if column.name not in names and not (column.name in new and column.nullable):
-            raise Misfit(f"it returned no {column.name!r}. A `select` step is what drops columns.", row)
+            raise BadReturn(f"it returned no {column.name!r}. A `select` step is what drops columns.", row)
 
 
 def _array(values: list[Any], column: pa.Field, is_new: bool) -> pa.Array:

@@ -9,25 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwell.engine import audit
-from shardwell.engine.audit import Finding, wanted_for
+from shardwell.engine.audit import AuditResult, requests_for
 from shardwell.engine.build import ShardUnit
-from shardwell.engine.holdings import Keys, load_receipts, receipts_of
 from shardwell.engine.job import Job
+from shardwell.engine.lineage import base_of
 from shardwell.engine.listing import list_shards
+from shardwell.engine.receipt_tables import Keys, load_receipts, receipts_by_shard
 from shardwell.engine.stored import UNITS_AT_ONCE, StoredPass, rows_of, seen_from_elsewhere
 from shardwell.errors import DataError, HostDown, TransientError
-from shardwell.model.commit import Definition
 from shardwell.model.dataset import Shard
 from shardwell.model.receipt import Receipt
 from shardwell.model.secrets import redact
 from shardwell.reading.revision import Revision
 from shardwell.store import manifest
 from shardwell.store.receipts import ReceiptFolder
-from shardwell.store.shelf import Shelf, State
+from shardwell.store.shelf import State
 from shardwell.transfer.upstream import UpstreamHosts
 
 
-class Supply(Protocol):
+class ShardSource(Protocol):
     listed: dict[str, Shard]
     """By id, in listing order."""
     keys: Keys
@@ -50,11 +50,11 @@ class Supply(Protocol):
     def warnings(self, selected: list[str]) -> list[str]: ...
 
 
-def supply_of(job: Job, hosts: UpstreamHosts) -> Supply:
-    source = job.materials and job.materials.source
+def shard_source(job: Job, hosts: UpstreamHosts) -> ShardSource:
+    source = job.recipe_inputs and job.recipe_inputs.source
     if isinstance(source, Revision):
         return _FromRevision(job, source)
-    return _FromUpstream(job, job.upstream_definition or job.definition, hosts)
+    return _FromUpstream(job, hosts)
 
 
 class _FromRevision:
@@ -85,9 +85,9 @@ class _FromRevision:
 class _FromUpstream:
     """The unfiltered config, if the store has it, stands in for downloads."""
 
-    def __init__(self, job: Job, upstream: Definition, hosts: UpstreamHosts) -> None:
+    def __init__(self, job: Job, hosts: UpstreamHosts) -> None:
         self._job, self._hosts, self._dataset = job, hosts, job.upstream.dataset
-        self._base = Shelf(job.shelf.store, upstream.name, upstream.base)
+        self._base = base_of(job.definition, job.shelf.store)
         self.keys: Keys = job.pipeline.shard_key
         self.stored = manifest.to_table([])
         if self._base != job.shelf and self._dataset.read:
@@ -115,25 +115,31 @@ class _FromUpstream:
         out_of_turn = {failure.shard for failure in state.failures}.intersection(candidates)
         audited += sorted((out_of_turn | (set() if self.is_offline else unlike_base)).difference(audited))
 
-        own = self._ask(receipts_of(known, audited))
-        doubted = {shard for shard, found in own.items() if found is not Finding.SAME}
-        bases = {} if self.is_offline else self._ask(receipts_of(self.stored, sorted(doubted | unlike_base)))
-        self._outdated_base = {shard for shard, found in bases.items() if found is Finding.DIFFERS}
+        own = self._ask(receipts_by_shard(known, audited))
+        doubted = {shard for shard, found in own.items() if found is not AuditResult.SAME}
+        bases = (
+            {}
+            if self.is_offline
+            else self._ask(receipts_by_shard(self.stored, sorted(doubted | unlike_base)))
+        )
+        self._outdated_base = {shard for shard, found in bases.items() if found is AuditResult.DIFFERS}
         # When upstream vouches for two different files, only its bytes can tell.
-        undecided = {one for one in unlike_base - doubted if bases.get(one) is Finding.SAME}
+        undecided = {one for one in unlike_base - doubted if bases.get(one) is AuditResult.SAME}
         self._outdated_base |= undecided
         doubted |= unlike_base if self.is_offline else undecided
         doubted |= audit.breaking_pins(known, job, self._hosts, self.listed).intersection(candidates)
-        self.doubted = receipts_of(known, sorted(doubted))
+        self.doubted = receipts_by_shard(known, sorted(doubted))
         return cursor
 
     def units(self, shards: Sequence[Shard]) -> Iterator[ShardUnit]:
         job, segment = self._job, self._job.pipeline.segments[0]
         for start in range(0, len(shards), UNITS_AT_ONCE):
             group = shards[start : start + UNITS_AT_ONCE]
-            bases = receipts_of(self.stored, [one.id for one in group if one.id not in self._outdated_base])
+            bases = receipts_by_shard(
+                self.stored, [one.id for one in group if one.id not in self._outdated_base]
+            )
             for shard in group:
-                requests, base = wanted_for(job, self._hosts, shard), bases.get(shard.id)
+                requests, base = requests_for(job, self._hosts, shard), bases.get(shard.id)
                 usable = (
                     base
                     and self._fits(shard, base.split, base.locator)
@@ -159,9 +165,9 @@ class _FromUpstream:
     def _fits(self, shard: Shard, split: str, locator: str) -> bool:
         return shard.split == split and (not self._dataset.is_snapshot or redact(shard.locator) == locator)
 
-    def _ask(self, receipts: dict[str, Receipt]) -> dict[str, Finding]:
-        def ask(receipt: Receipt) -> Finding:
-            requests = wanted_for(self._job, self._hosts, self.listed[receipt.shard])
+    def _ask(self, receipts: dict[str, Receipt]) -> dict[str, AuditResult]:
+        def ask(receipt: Receipt) -> AuditResult:
+            requests = requests_for(self._job, self._hosts, self.listed[receipt.shard])
             return audit.audit(receipt, requests, self._hosts)
 
         return dict(zip(receipts, audit.ask_upstream(self._hosts, ask, list(receipts.values())), strict=True))
@@ -174,7 +180,7 @@ class _FromUpstream:
             if self._job.is_refresh or not self.stored.num_rows:
                 raise
             shards, first = _shards_in(self.stored), next(manifest.to_receipts(self.stored.slice(0, 1)))
-            if not audit.has_same_source(first, wanted_for(self._job, self._hosts, shards[first.shard])):
+            if not audit.has_same_source(first, requests_for(self._job, self._hosts, shards[first.shard])):
                 raise
             return shards, [f"{error} Only the shards that {self._base} holds were used."]
 
