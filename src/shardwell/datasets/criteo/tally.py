@@ -23,7 +23,9 @@ Short = NDArray[np.uint32]
 u32, u64 = np.uint32, np.uint64
 _RECENT = 1 << 14
 _EMPTY, _UNKNOWN, _SUM, _SQUARES, _LEAST, _MOST = range(6)
+_NOTHING = np.array([0, 0, 0, 0, np.inf, -np.inf])
 _DIGITS = 6
+_LANES = 256
 
 
 class Distinct:
@@ -66,13 +68,17 @@ class Distinct:
 class FieldStatistics:
     def __init__(self) -> None:
         self.rows = 0
-        self._sums = np.tile([0, 0, 0, 0, np.inf, -np.inf], (FIELDS, 1))
+        self._sums = np.tile(_NOTHING, (FIELDS, 1))
         self._distinct = [Distinct() for _ in range(FIELDS)]
 
     def see_integers(
         self, field: int, values: NDArray[np.floating], rows: NDArray[np.uint32], maximum: float, room: Hashes
     ) -> None:
-        _measure(values, rows, maximum, self._sums[field], room)
+        lanes, sums = _NOTHING[:, None].repeat(_LANES, axis=1), self._sums[field]
+        _gather(values, rows, gathered := np.empty(len(rows)))
+        _measure(gathered, maximum, lanes, room)
+        sums[:_LEAST] += lanes[:_LEAST].sum(axis=1)
+        sums[_LEAST:] = min(sums[_LEAST], lanes[_LEAST].min()), max(sums[_MOST], lanes[_MOST].max())
         _hash_keys(room, hashes := np.empty(len(room), u32))
         self._distinct[field].see(hashes)
 
@@ -134,34 +140,32 @@ def _rounded(value: float) -> float:
 
 
 @kernel
-def _measure(
-    values: NDArray[np.floating],
-    rows: NDArray[np.uint32],
-    maximum: float,
-    sums: NDArray[np.float64],
-    keys: Hashes,
-) -> None:
+def _gather(values: NDArray[np.floating], rows: NDArray[np.uint32], out: NDArray[np.float64]) -> None:
+    for i in range(u64(rows.size)):
+        out[i] = values[rows[i]]
+
+
+@kernel
+def _measure(values: NDArray[np.float64], maximum: float, lanes: NDArray[np.float64], keys: Hashes) -> None:
+    """Each lane has sums of its own, so that the loops are vectorised without reordering any addition."""
+    for i in range(values.size):
+        keys[i] = number_key(values[i])
+    total, squares, least, most = lanes[_SUM], lanes[_SQUARES], lanes[_LEAST], lanes[_MOST]
     empty = above = 0
-    total = squares = 0.0
-    least, most = sums[_LEAST], sums[_MOST]
-    for i in range(rows.size):
-        keys[i] = number_key(np.float64(values[rows[i]]))
-    for i in range(rows.size):
-        value = np.float64(values[rows[i]])
+    for start in range(0, values.size, _LANES):
+        piece = values[start : start + _LANES]
         # Every comparison with the NaN of an empty field is false.
-        least = value if value < least else least
-        most = value if value > most else most
-        above += int(value > maximum)
-        empty += int(value != value)
-        # Through its bits, because a branch would often be guessed wrong.
-        value = u64(np.float64(value).view(u64) & (u64(0) - u64(value == value))).view(np.float64)
-        total += value
-        squares += value * value
-    sums[_EMPTY] += empty
-    sums[_UNKNOWN] += above
-    sums[_SUM] += total
-    sums[_SQUARES] += squares
-    sums[_LEAST], sums[_MOST] = least, most
+        for lane in range(piece.size):
+            value = piece[lane]
+            least[lane] = value if value < least[lane] else least[lane]
+            most[lane] = value if value > most[lane] else most[lane]
+            empty += int(value != value)
+            above += int(value > maximum)
+        for lane in range(piece.size):
+            value = piece[lane] if piece[lane] == piece[lane] else 0.0
+            total[lane] += value
+            squares[lane] += value * value
+    lanes[_EMPTY, 0], lanes[_UNKNOWN, 0] = empty, above
 
 
 @kernel
