@@ -17,7 +17,6 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 _ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 _BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
 _XZ = b"\xfd7zXZ\x00"
-_GZIP_READ_BYTES = 128 << 10
 
 
 def decompressed(file: Input) -> BinaryIO:
@@ -35,10 +34,8 @@ def decompressed(file: Input) -> BinaryIO:
     if head and _GZIP.startswith(head[:2]):
         from isal import igzip, isal_zlib
 
-        # The reader behind igzip.open, which alone inflates straight into the caller's buffer.
-        inflater = isal_zlib._GzipReader(source, _GZIP_READ_BYTES)
         damage = (igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
-        raw = _Checked(inflater, source, file.name, "gzip", damage)
+        raw = _Checked(igzip.IGzipFile(fileobj=source), source, file.name, "gzip", damage)
     elif (head and _ZSTD.startswith(head[:4])) or _ZSTD_SKIPPABLE.match(head):
         import zstandard
 
