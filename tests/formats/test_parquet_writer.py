@@ -44,8 +44,8 @@ ROWS = [
 ]
 
 
-def write(folder, cuts=(), **options):
-    writer = ParquetFiles(folder, SCHEMA, **options)
+def write(folder, cuts=()):
+    writer = ParquetFiles(folder, SCHEMA)
     for start, end in pairwise([0, *sorted(cuts), len(ROWS)]):
         writer.write(pa.RecordBatch.from_pylist(ROWS[start:end], SCHEMA))
     return writer
@@ -57,8 +57,13 @@ def small_groups(monkeypatch):
         monkeypatch.setattr(parquet_writer, name, size)
 
 
-def test_parts_hold_every_row_in_order_and_describe_their_files(tmp_path, small_groups):
-    parts = write(tmp_path, [100, 101], max_bytes=70_000).close()
+@pytest.fixture
+def small_files(small_groups, monkeypatch):
+    monkeypatch.setattr(parquet_writer, "FILE_BYTES", 70_000)
+
+
+def test_parts_hold_every_row_in_order_and_describe_their_files(tmp_path, small_files):
+    parts = write(tmp_path, [100, 101]).close()
     assert len(parts) > 1
     assert [row for part in parts for row in pq.read_table(part.path).to_pylist()] == ROWS
     for part in parts:
@@ -101,8 +106,8 @@ def test_a_flipped_bit_fails_the_page_checksum(tmp_path):
         pq.read_table(part.path, page_checksum_verification=True)
 
 
-def test_abort_leaves_nothing(tmp_path, small_groups):
-    writer = write(tmp_path / "out", max_bytes=70_000)
+def test_abort_leaves_nothing(tmp_path, small_files):
+    writer = write(tmp_path / "out")
     assert len(list((tmp_path / "out").iterdir())) > 1
     writer.abort()
     assert list((tmp_path / "out").iterdir()) == []

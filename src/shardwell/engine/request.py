@@ -21,7 +21,7 @@ from shardwell.engine.sources import find_source
 from shardwell.engine.targets import definition_of, renewed
 from shardwell.errors import UsageError
 from shardwell.installed import check_installed
-from shardwell.model.commit import Definition, RecordedRecipe, Selection, Tracking
+from shardwell.model.commit import REMEMBERED, Definition, RecordedRecipe, Selection, Tracking
 from shardwell.model.options import SyncOptions
 from shardwell.model.secrets import redact
 from shardwell.model.settings import absolute, store_location
@@ -79,11 +79,7 @@ def refresh_job(shelf: Shelf, tracking: Tracking, options: SyncOptions) -> Job:
         store=shelf.store,
         mirror=recorded_mirror(tracking),
         checksums=tracking.checksums and shelf.files.url(tracking.checksums),
-        max_failed_shards=tracking.max_failed_shards,
-        max_rejected_rows=tracking.max_rejected_rows,
-        max_connections=tracking.max_connections,
-        audit=tracking.audit,
-        keep_downloads=tracking.keep_downloads,
+        **{name: getattr(tracking, name) for name in REMEMBERED},
     )
 
     def downloading(definition: Definition, into: Shelf) -> Job:

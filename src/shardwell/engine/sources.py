@@ -13,7 +13,7 @@ from shardwell.engine.job import Job
 from shardwell.engine.lineage import circle
 from shardwell.engine.targets import is_file
 from shardwell.errors import UsageError
-from shardwell.model.commit import RecordedRecipe, Tracking
+from shardwell.model.commit import REMEMBERED, RecordedRecipe, Tracking
 from shardwell.model.options import DEFAULTS, SyncOptions, flag_of
 from shardwell.model.secrets import redact
 from shardwell.reading.refs import find_commit, find_shelf
@@ -22,7 +22,6 @@ from shardwell.recipes.file import parse_recipe
 from shardwell.store.shelf import Shelf
 
 _UPSTREAM_OPTIONS = ("mirror", "no_mirror", "limit", "match", "checksums")
-_REMEMBERED = ("max_failed_shards", "max_rejected_rows", "max_connections", "audit", "keep_downloads")
 
 
 class FoundSource(NamedTuple):
@@ -76,7 +75,7 @@ def find_source(
 def _as_before(job: Job, given: SyncOptions, before: Tracking) -> Job:
     """A sync that nobody asked for by name must not undo the source's own options."""
     kept = {
-        name: getattr(before, name) for name in _REMEMBERED if getattr(given, name) == getattr(DEFAULTS, name)
+        name: getattr(before, name) for name in REMEMBERED if getattr(given, name) == getattr(DEFAULTS, name)
     }
     pins = job.options.checksums or (before.checksums and job.shelf.files.url(before.checksums))
     return replace(job, options=replace(job.options, **kept, checksums=pins, no_refresh=not before.refresh))

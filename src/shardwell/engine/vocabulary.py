@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -14,6 +13,7 @@ from shardwell.datasets.criteo.settings import Settings, given_settings, parse_s
 from shardwell.engine.scratch import scratch_folder
 from shardwell.errors import StoreError, UsageError
 from shardwell.model.commit import Commit, Definition
+from shardwell.model.digests import sha256_of
 from shardwell.model.options import SyncOptions
 from shardwell.model.receipt import OutputFile
 from shardwell.reading.refs import find_commit
@@ -93,9 +93,7 @@ def keep_vocabulary(shelf: Shelf, definition: Definition, damaged: Collection[st
 def _copy(file: OutputFile, source: Shelf, target: Shelf) -> bool:
     with scratch_folder(target) as scratch, suppress(FileNotFoundError):
         source.files.get(file.path, copy := scratch / "borrowed")
-        with copy.open("rb") as stream:
-            sound = hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256
-        if sound:
+        if sound := sha256_of(copy) == file.sha256:
             target.files.put(copy, file.path)
         return sound
     return False

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from shardwell.model.ledger import Ledger
 
 LEADING_ZERO = re.compile(r"^[+-]?0[0-9]")
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
+"""In lower case, what means "missing" by default in a column that is not text."""
 MOST_NAMES = 100
 """Keys may be data, with a new one on every line."""
 

@@ -36,8 +36,8 @@ class WrittenFile:
 class ParquetFiles:
     """Writes into `folder`. The same rows give the same bytes, however they were cut into batches."""
 
-    def __init__(self, folder: Path, schema: pa.Schema, max_bytes: int | None = None) -> None:
-        self._folder, self._schema, self._max_bytes = folder, schema, max_bytes or FILE_BYTES
+    def __init__(self, folder: Path, schema: pa.Schema) -> None:
+        self._folder, self._schema, self._max_bytes = folder, schema, FILE_BYTES
         self._group_bytes = min(GROUP_BYTES, self._max_bytes)
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0

@@ -48,7 +48,7 @@ def running(
             cluster = stack.enter_context(local_cluster.starting(workers, str(home / "dask.log")))
             dask = cluster.ready()
         api = prefect.ready()
-        env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")} | {
+        env = server.own_environment() | {
             "PREFECT_HOME": str(home),
             "PREFECT_API_URL": api,
             "SHARDWELL_DASK_ADDRESS": dask,

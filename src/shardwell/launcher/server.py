@@ -35,12 +35,16 @@ def starting(
     """The child announces the API's URL. Without a `home`, its database lasts only as long as it does."""
     if port:
         _check_free(port)
-    # The user's own Prefect settings may name another server or database, which this must not touch.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")} | _SETTINGS
+    env = own_environment() | _SETTINGS
     env["PREFECT_SERVER_SERVICES_SCHEDULER_ENABLED"] = str(scheduling)
     env["PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS"] = "15"
     log = str(home / "server.log") if home else None
     return child("The Prefect server", "shardwell.launcher.server", port, home or "", env=env, log=log)
+
+
+def own_environment() -> dict[str, str]:
+    """The user's Prefect settings may name another server or database, which our processes must not touch."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
 
 
 def _check_free(port: int) -> None:

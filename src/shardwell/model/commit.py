@@ -138,6 +138,10 @@ class Tracking(Struct, frozen=True, kw_only=True):
     """The newest revision that a sync made or saw. A rollback after it is a hold."""
 
 
+REMEMBERED = ("max_failed_shards", "max_rejected_rows", "max_connections", "audit", "keep_downloads")
+"""The options that `Tracking` holds as they were given."""
+
+
 class DataFile(Struct, frozen=True, array_like=True):
     """One entry of `files.json`, which spares readers the manifest."""
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 
 HIDDEN = "***"
+TOKEN = re.compile(r"[!-~]+")
+"""What a header can hold."""
 NAMED = re.compile(r"\$\{(?:prefect:(?P<block>[a-z0-9-]+)|(?P<variable>[A-Za-z_][A-Za-z0-9_]*))\}")
 """Stands in a URL for a secret that is kept elsewhere."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -51,7 +50,7 @@ class CheckedStep:
 
     @property
     def record(self) -> RecordedStep:
-        code = {"code": hashlib.sha256(self.code).hexdigest()} if self.code else {}
+        code = {"code": sha256_of(self.code)} if self.code else {}
         return RecordedStep(
             use=self.use,
             version=self.step.version,

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 import httpx
 
 from shardwell.errors import DataError, HostDown, MissingFile, Refused, UsageError
-from shardwell.model.secrets import redact
+from shardwell.model.secrets import TOKEN, redact
 from shardwell.transfer.dates import http_date
 from shardwell.transfer.hub_token import hub_token, is_hub
 from shardwell.transfer.named_secrets import conceal
@@ -99,7 +99,7 @@ def _with_token(url: httpx.URL) -> tuple[httpx.URL, str | None]:
     """The user "Bearer" says that the password is a token, since a URL has no other place for a header."""
     if url.username != "Bearer":
         return url, hub_token() if is_hub(url) else None
-    if not re.fullmatch(r"[!-~]+", url.password):
+    if not TOKEN.fullmatch(url.password):
         raise UsageError(f"The token for {url.host} is empty, or holds a character that no token has.")
     return url.copy_with(userinfo=b""), url.password
 

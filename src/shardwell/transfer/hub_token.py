@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 
 import httpx
 
 from shardwell.errors import UsageError
+from shardwell.model.secrets import TOKEN
 
 _PUBLIC_HUB = "https://huggingface.co"
 
@@ -25,7 +25,7 @@ def hub_token() -> str | None:
         return None
     token = get_token()
     # The error for an illegal header would quote it.
-    if token and not re.fullmatch(r"[!-~]+", token):
+    if token and not TOKEN.fullmatch(token):
         raise UsageError(
             "The Hub's token holds a space or another character that no token has. "
             "Set HF_TOKEN again, or run `hf auth login`."

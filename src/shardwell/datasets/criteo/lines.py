@@ -19,7 +19,7 @@ LONGEST_LINE = 1 << 16
 PADDING = 16
 """Line ends after a block, so that the scanner may look ahead without a check."""
 
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
 # With three digits after it, a comma may as well separate thousands.
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,(?![0-9]{3}$)[0-9]+")
 
@@ -91,4 +91,4 @@ def _number(field: str) -> float | str:
     if not NUMBER.fullmatch(field):
         return "is not a plain number"
     value = float(field)
-    return value if abs(value) <= _LARGEST else "is too large for float32"
+    return value if abs(value) <= LARGEST else "is too large for float32"

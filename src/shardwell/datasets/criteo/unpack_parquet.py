@@ -13,6 +13,7 @@ from shardwell.datasets.criteo.cells import hex_cells
 from shardwell.datasets.criteo.chunks import Chunk, pooled, write_chunk
 from shardwell.datasets.criteo.fields import CATEGORIES, NUMBERS
 from shardwell.datasets.criteo.layout import named_columns
+from shardwell.datasets.criteo.lines import LARGEST
 from shardwell.errors import DataError
 from shardwell.formats.parquet_reader import open_parquet, read_rows
 from shardwell.model.dataset import Input
@@ -21,8 +22,6 @@ from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Workspace
 
 CHUNK_ROWS = 130_000
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def unpack_parquet(file: Input, ledger: Ledger, workspace: Workspace) -> list[OutputFile]:
@@ -55,7 +54,7 @@ def _usable(file: Input, ledger: Ledger) -> Iterator[pa.RecordBatch]:
     for batch in read_rows(file, _schema(file), ledger, warn=False, even=True):
         faults = dict.fromkeys(pc.indices_nonzero(pc.is_nan(batch[0])).to_pylist(), "the label is NaN")
         for name, column in zip(batch.schema.names, batch.columns[:NUMBERS], strict=False):
-            for row in pc.indices_nonzero(pc.greater(pc.abs(column), _LARGEST)).to_pylist():
+            for row in pc.indices_nonzero(pc.greater(pc.abs(column), LARGEST)).to_pylist():
                 faults.setdefault(row, f"{name} is too large for float32")
         for row, reason in sorted(faults.items()):
             text = json.dumps(batch.slice(row, 1).to_pylist()[0]).encode()

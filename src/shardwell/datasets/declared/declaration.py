@@ -39,7 +39,7 @@ _SPELLINGS = {
     "sep": "delimiter",
 }
 _FORMAT_SPELLINGS = {"ndjson": "jsonl", "jsonlines": "jsonl", "txt": "text", "warc.wet": "wet"}
-_JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
+JSON_LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 CSV_TYPES: dict[str, type] = {"header": bool, "trim": bool, "null_values": list}
 CSV_TYPES |= dict.fromkeys(("skip_lines", "skip_first_rows", "skip_last_rows"), int)
 _TYPE_NAMES = {
@@ -93,7 +93,7 @@ def from_document(document: dict[str, Any]) -> Declaration:
     settings = _settings(top, form)
     # "json" is also a spelling of "jsonl", and where the files' names bear that out it is recorded so.
     names = [entry for entries in files.values() for entry in entries]
-    if form == "json" and "records" not in top and all(_JSON_LINES.search(str(name)) for name in names):
+    if form == "json" and "records" not in top and all(JSON_LINES_NAME.search(str(name)) for name in names):
         form = "jsonl"
     return Declaration(
         name=check_name(_typed(top["name"], str, "name").strip()),

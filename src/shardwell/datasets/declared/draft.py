@@ -14,7 +14,13 @@ from typing import Any
 import pyarrow as pa
 
 from shardwell.datasets.declared import folders, guess_arrow, guess_csv, guess_json, guess_types
-from shardwell.datasets.declared.declaration import FIXED_COLUMNS, USUAL_DELIMITERS, Declaration, dialect_of
+from shardwell.datasets.declared.declaration import (
+    FIXED_COLUMNS,
+    JSON_LINES_NAME,
+    USUAL_DELIMITERS,
+    Declaration,
+    dialect_of,
+)
 from shardwell.datasets.declared.guess_layout import Outline, outline_of
 from shardwell.datasets.declared.samples import Head, Sample, head_of, quick_schema, whole_schema
 from shardwell.datasets.declared.types import parse_column
@@ -32,7 +38,6 @@ _MOST_COLUMNS = 5_000
 _FOOTER_SECONDS = 15
 _TABLE_NAME = re.compile(r"\.([ctp]sv|tab)(\.\w+)?$", re.IGNORECASE)
 _JSON_NAME = re.compile(r"\.json(\.\w+)?$", re.IGNORECASE)
-_LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _OTHER_SHAPES = (
     "If its values are the rows, write them as JSON Lines first: jq -c '.[]' FILE > FILE.jsonl. "
     'If they are columns, as from pandas, write it with orient="records".'
@@ -114,7 +119,7 @@ def _family(head: Head, given: str | None) -> str:
     opens = re.match(rb'(\[\s*)?\{\s*["}]|\[\s*["\[][^\r\n]*,\s*["\[]', start) and not _TABLE_NAME.search(
         name
     )
-    return "JSON" if opens or _JSON_NAME.search(name) or _LINES_NAME.search(name) else "a table or text"
+    return "JSON" if opens or _JSON_NAME.search(name) or JSON_LINES_NAME.search(name) else "a table or text"
 
 
 def _from_json(heads: list[Head], records: str | None) -> Guess:
@@ -138,7 +143,7 @@ def _from_json(heads: list[Head], records: str | None) -> Guess:
         values = [row.get(name) for row in rows]
         if any(type(value) in (int, float) for value in values):
             more += guess_types.mixed_doubt(name, values)
-    if form == "json" and records is None and all(_LINES_NAME.search(head.name) for head in heads):
+    if form == "json" and records is None and all(JSON_LINES_NAME.search(head.name) for head in heads):
         records = ""  # Or the files' names would make it JSON Lines.
     return Guess(form, schema, doubts=[*doubts, *more], records=records)
 
@@ -182,7 +187,7 @@ def _is_document(head: Head) -> bool:
         return False
     if json_records.is_spread_object(head.data[:100_000]):
         return True
-    return not _LINES_NAME.search(head.name) and not re.search(rb"[\r\n]", head.data.strip())
+    return not JSON_LINES_NAME.search(head.name) and not re.search(rb"[\r\n]", head.data.strip())
 
 
 def _record_lines(head: Head, records: str, *, quiet: bool = False) -> bytes:

@@ -15,11 +15,12 @@ from shardwell.datasets.declared.guess_layout import Outline
 from shardwell.datasets.declared.guess_types import NUMBER
 from shardwell.errors import UsageError
 from shardwell.formats.csv import dates, numbers
-from shardwell.formats.csv.columns import MISSING, Notation
+from shardwell.formats.csv.columns import Notation
 from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.csv.doubts import is_total, swallowed_rows, swallowed_warning, total_warning
 from shardwell.formats.csv.layout import HEADER_WITHIN, Row, fold, with_stand_ins
 from shardwell.formats.csv.numbers import Mark
+from shardwell.formats.findings import MISSING
 from shardwell.model.text import one_line, plural
 
 

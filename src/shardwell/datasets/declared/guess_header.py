@@ -9,8 +9,8 @@ from enum import Enum
 
 from shardwell.datasets.declared.guess_layout import Outline
 from shardwell.datasets.declared.guess_types import NUMBER
-from shardwell.formats.csv.columns import MISSING
 from shardwell.formats.csv.layout import fold
+from shardwell.formats.findings import MISSING
 
 _NAME = re.compile(r"(?!.*(://|@\w+\.|[.?!]$))\S+( \S+){0,4}")
 _VALUE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?|true|false|[\[{].*[\]}]", re.IGNORECASE)

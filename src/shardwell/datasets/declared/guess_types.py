@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from shardwell.datasets.declared import guess_json
 from shardwell.datasets.declared.types import parse_column
-from shardwell.formats.csv.columns import MISSING, Notation, parse_cell
+from shardwell.formats.csv.columns import Notation, parse_cell
 from shardwell.formats.csv.numbers import is_not_finite
+from shardwell.formats.findings import MISSING
 
 NUMBER = re.compile(r" *[+-]?[\d.,\xa0\u202f]*\d(e[+-]?\d+)? *", re.IGNORECASE)
 # Postcodes, phone numbers and card numbers would lose something as numbers.

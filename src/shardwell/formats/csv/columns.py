@@ -14,11 +14,10 @@ from shardwell.errors import UsageError
 from shardwell.formats.csv import dates, json_cells, numbers
 from shardwell.formats.csv.dialect import Dialect
 from shardwell.formats.csv.numbers import Mark
+from shardwell.formats.findings import MISSING
 from shardwell.model.columns import is_json
 from shardwell.model.text import one_line
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
-"""In lower case, what means "missing" by default in a column that is not text."""
 BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0"), False
 )

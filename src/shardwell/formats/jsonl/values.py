@@ -15,7 +15,7 @@ import msgspec
 import pyarrow as pa
 
 from shardwell.errors import UsageError
-from shardwell.formats.findings import LEADING_ZERO, Findings
+from shardwell.formats.findings import LEADING_ZERO, MISSING, Findings
 from shardwell.model.columns import is_json, is_list
 from shardwell.model.text import nearest, one_line
 
@@ -32,7 +32,6 @@ _MOMENT = re.compile(
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _OR_STRING = ' (where the order or the unit is in doubt, declare the column "string")'
-_NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"))
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 _MOST_COMPARED = 200
 _decode_string = msgspec.json.Decoder(str).decode
@@ -186,7 +185,7 @@ def _scalar(parse: Callable[[str], Any], name: str, wanted: str, raw: bytes) -> 
     """Exports from spreadsheets quote their numbers, and write "" or "n/a" for none."""
     text = _decode_string(raw).strip() if raw[:1] == b'"' else raw.decode()
     try:
-        return None if text.lower() in _NO_VALUE else parse(text)
+        return None if text.lower() in MISSING else parse(text)
     except (ValueError, KeyError, OverflowError, InvalidOperation):
         raise misfit(name, raw, wanted) from None
 
