@@ -55,6 +55,22 @@ def test_a_folder_has_one_holder_in_a_process(tmp_path, no_locks):
     assert not held.folder.exists()
 
 
+@pytest.mark.parametrize("call", ["mkdir", "open", "listdir"])
+def test_a_folder_may_be_released_at_any_point_of_a_sweep(tmp_path, no_locks, monkeypatch, call):
+    held, real = [claim_new(tmp_path / "building")], getattr(os, call)
+
+    def then_release(*arguments, **options):
+        try:
+            return real(*arguments, **options)
+        finally:
+            if held:
+                held.pop().release()
+
+    monkeypatch.setattr(os, call, then_release)
+    sweep(tmp_path / "building")
+    assert not held and list(tmp_path.glob("building/*/*")) == []
+
+
 def test_a_process_of_this_machine_holds_its_folder_until_it_dies(tmp_path, no_locks):
     with subprocess.Popen(
         [sys.executable, "-Sc", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE

@@ -54,7 +54,8 @@ class Claim:
 def claim(folder: Path, *, to_remove: bool = False) -> Claim | None:
     """Create or take over a folder. None when somebody else has it, or is removing it."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # `exist_ok` looks again, and fails if the folder has just gone.
+            folder.mkdir(parents=True)
         descriptor = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
     except FileNotFoundError:
         return None
