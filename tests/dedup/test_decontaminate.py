@@ -1,5 +1,7 @@
 import random
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import shardwell
@@ -106,3 +108,13 @@ def test_json_counts_as_the_strings_that_it_holds(pages, tmp_path, kind):
     Pages(tmp_path, "quiz", f'cell = "{kind}"').write(test_a=[{"cell": cell}]).sync()
     sync(pages.write(a=["One two three four.", "a key of four words"]).recipe(step(ngram=4)))
     assert column("text") == ["a key of four words"]
+
+
+def test_json_may_hold_half_a_surrogate_pair(pages, tmp_path):
+    pq.write_table(pa.table({"cell": ['["one two three four \\ud800"]']}), tmp_path / "quiz.parquet")
+    (tmp_path / "quiz.toml").write_text(
+        'name = "quiz"\nformat = "parquet"\nfiles.test = "quiz.parquet"\ncolumns.cell = "json"'
+    )
+    sync(tmp_path / "quiz.toml")
+    sync(pages.write(a=["One two three four.", "clean"]).recipe(step(ngram=4)))
+    assert column("text") == ["clean"]

@@ -119,7 +119,9 @@ def _strings(
             [json.loads(string) for string, colon in _JSON_STRING.findall(text or "") if not colon]
             for text in values.to_pylist()
         ]
-        yield pa.array(chain.from_iterable(found), pa.string()), np.repeat(rows, list(map(len, found)))
+        # An escape may stand for half a surrogate pair, which UTF-8 cannot hold.
+        encoded = (string.encode(errors="replace") for string in chain.from_iterable(found))
+        yield pa.array(encoded, pa.string()), np.repeat(rows, list(map(len, found)))
     else:
         yield values, rows
 
