@@ -18,7 +18,7 @@ from shardwell.dedup.shuffle import (
     Partition,
     Pile,
     chunks,
-    even_portions,
+    even_partitions,
     narrow,
     piles_of,
     records_in,
@@ -32,7 +32,9 @@ def cluster(run: RunStage, links: list[Pile], shift: int, bounds: Bounds) -> lis
 
     def over(stage: str, turn: int, work: Callable[..., Outcome], size: int, **more: Any) -> list[Receipt]:
         piles, _ = narrow(run, f"{stage}-{turn}", links, bounds.records, bounds.fan_in)
-        return run([each.unit(stage, work, label=f"-{turn}", **more) for each in even_portions(piles, size)])
+        return run(
+            [each.unit(stage, work, label=f"-{turn}", **more) for each in even_partitions(piles, size)]
+        )
 
     limit = bounds.records
     for turn in count():

@@ -16,7 +16,7 @@ from shardwell.dedup.dropping import BlockVerdict
 from shardwell.dedup.keys import RowBlock, number_rows
 from shardwell.dedup.matching import match, match_and_merge
 from shardwell.dedup.parts import KeyedFile
-from shardwell.dedup.shuffle import Bounds, Pile, even_portions, narrow, partitions, piles_of, records_in
+from shardwell.dedup.shuffle import Bounds, Pile, even_partitions, narrow, partitions, piles_of, records_in
 from shardwell.dedup.sizes import add_sizes
 from shardwell.dedup.verdicts import judge_blocks, name_firsts
 from shardwell.model.receipt import Receipt
@@ -56,7 +56,7 @@ def _clusters(run: RunStage, blocks: Sequence[RowBlock], shift: int, bounds: Bou
     whole = not links and records_in(keys) <= limit
     units = [
         partition.unit("match", match, limit=limit, shift=shift if whole else None)
-        for partition in even_portions(keys, limit)
+        for partition in even_partitions(keys, limit)
     ]
     links += piles_of(run(units))
     return links if whole else cluster(run, links, shift, bounds)

@@ -95,7 +95,7 @@ def partitions(piles: Sequence[Pile], cuts: Sequence[int]) -> list[Partition]:
     return [Partition(range(*keys), tuple(each)) for keys, each in zip(pairwise(cuts), files, strict=True)]
 
 
-def even_portions(piles: Sequence[Pile], limit: int) -> list[Partition]:
+def even_partitions(piles: Sequence[Pile], limit: int) -> list[Partition]:
     """Of at most about `limit` records, if the keys are spread evenly."""
     bits = (max(records_in(piles) - 1, 0) // limit).bit_length()
     return [each for each in partitions(piles, range(0, 2**64 + 1, ALL_KEYS.stop >> bits)) if each.files]
@@ -133,7 +133,7 @@ def narrow(
         if len(piles) <= fan_in:
             break
         groups = [piles[start : start + fan_in] for start in range(0, len(piles), fan_in)]
-        work = [(at, each) for at, group in enumerate(groups) for each in even_portions(group, limit)]
+        work = [(at, each) for at, group in enumerate(groups) for each in even_partitions(group, limit)]
         receipts = run(
             [each.unit("merge", merge, label=f"-{stage}-{level}-{at}", limit=limit) for at, each in work]
         )

@@ -177,7 +177,7 @@ def check_drift(plan: Plan, draft: Draft, dataset_info: bytes) -> tuple[str, ...
         findings.append(
             f"lose {lost:,} of the {latest.rows.kept:,} published rows ({lost / latest.rows.kept:.0%})"
         )
-    if f"{latest.directory}/dataset_info.json" not in plan.damaged:
+    if f"{latest.directory}/{INFO_FILE}" not in plan.damaged:
         emptied = emptied_columns(shelf.document(latest, INFO_FILE), dataset_info)
         findings += [f"empty the column {name}" for name in emptied]
     if findings and not plan.job.options.accept_drift:

@@ -59,7 +59,6 @@ def circle(names: Sequence[str]) -> UsageError:
 
 def _recorded(shelf: Shelf) -> Definition | None:
     try:
-        tracking = shelf.last_tracking()
+        return shelf.definition()
     except ShardwellError:  # It fails in its own turn.
         return None
-    return tracking.definition if tracking else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from shardwell.curate.naming import derived_name
 from shardwell.datasets import registry
-from shardwell.engine.targets import recorded_definition
 from shardwell.errors import UsageError
 from shardwell.model.commit import Definition
 from shardwell.store.shelf import NAME, WORK, Shelf, configs_of
@@ -14,7 +13,7 @@ def check_name(shelf: Shelf, definition: Definition) -> None:
     config, natural = shelf.config, derived_name(definition)
     if not NAME.fullmatch(config) or config == WORK:
         raise UsageError(f"--as {config!r} is not a name. Use letters, digits and _ . + -")
-    taken = recorded_definition(shelf)
+    taken = shelf.definition()
     if config != natural and taken is None and _is_own_config(shelf, definition):
         raise UsageError(f"--as {config} is the name of one of {shelf.name}'s own configs. Choose another.")
     if taken and derived_name(taken) != natural:
@@ -23,7 +22,7 @@ def check_name(shelf: Shelf, definition: Definition) -> None:
             f"with --as, or run `shardwell remove {shelf}` first."
         )
     for other in [shelf] if taken else configs_of(shelf.store, shelf.name):
-        if (found := taken or recorded_definition(other)) and bool(found.recipe) != bool(definition.recipe):
+        if (found := taken or other.definition()) and bool(found.recipe) != bool(definition.recipe):
             raise UsageError(
                 f"The store has {other}, which is {'a' if found.recipe else 'no'} recipe. Choose another "
                 f"name, or run `shardwell remove {other}` first."

@@ -34,7 +34,7 @@ def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Defini
                 f"A sync makes the next revision, so leave the @ out of {redact(target)}.{branch}"
             )
         name, config = split_name(target)
-        recorded = recorded_definition(Shelf(store, name, config or registry.default_config(name)))
+        recorded = Shelf(store, name, config or registry.default_config(name)).definition()
         if recorded and config not in (None, recorded.base):
             if options.filter or options.where or options.dedup or options.columns or options.set:
                 base = Shelf(store, name, recorded.base)
@@ -46,7 +46,7 @@ def definition_of(target: str, store: str, options: SyncOptions) -> tuple[Defini
             asked = _definition(name, config or "", None, options.set, options)
             return _at_newest_commit(asked, store, options, options.as_), None
         if name not in registry.BUILT_IN:
-            known = [recorded, *map(recorded_definition, configs_of(store, name))]
+            known = [recorded, *map(Shelf.definition, configs_of(store, name))]
             declaration = next((one.declaration for one in known if one), None)
         if declaration is None:
             dataset = registry.load(name, config, options.set)
@@ -73,11 +73,6 @@ def renewed(definition: Definition, shelf: Shelf, options: SyncOptions) -> Defin
     from shardwell.engine import hub
 
     return hub.for_refresh(definition, shelf, options)
-
-
-def recorded_definition(shelf: Shelf) -> Definition | None:
-    tracking = shelf.last_tracking()
-    return tracking.definition if tracking else None
 
 
 def _of_recipe(recipe: RecordedRecipe, options: SyncOptions) -> Definition:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from shardwell.engine.scratch import FOLDER as SCRATCH
 from shardwell.engine.scratch import free_scratch
 from shardwell.errors import StoreError, UsageError
-from shardwell.model.commit import Commit
+from shardwell.model.commit import FILES_FILE, Commit
 from shardwell.model.numbers import whole_number
 from shardwell.model.result import Changes
 from shardwell.store import integrity, lease, manifest, receipts
@@ -161,7 +161,7 @@ def _free(garbage: Garbage, freed: Freed) -> Iterator[None]:
     for shelf, sizes in garbage.files.items():
         # First what says that a revision or a shard is there, so that a kill leaves no false promise.
         claims = {path for path in sizes if path.endswith(".json") and not path.startswith("revisions/")}
-        claims.update(path for path in sizes if path.endswith("/files.json"))
+        claims.update(path for path in sizes if path.endswith(f"/{FILES_FILE}"))
         for paths in (sorted(claims), sorted(sizes.keys() - claims)):
             yield from _delete(shelf, paths, sizes, freed)
         yield

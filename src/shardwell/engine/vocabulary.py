@@ -69,8 +69,7 @@ def _settings(asked: Definition, ref: str, threshold: int) -> dict[str, str]:
 def _held_without_source(asked: Definition, store: str, threshold: int | None) -> Definition | None:
     """The command that made a config goes on working once its REF is gone."""
     for shelf in configs_of(store, asked.name):
-        if tracking := shelf.last_tracking():
-            held = tracking.definition
+        if held := shelf.definition():
             its_threshold = int(held.settings.get("threshold", Settings().threshold))
             wanted = replace(asked, settings=_settings(asked, asked.settings["vocabulary"], its_threshold))
             if threshold in (None, its_threshold) and derived_name(wanted) == derived_name(held):

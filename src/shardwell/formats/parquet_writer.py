@@ -37,8 +37,7 @@ class ParquetFiles:
     """Writes into `folder`. The same rows give the same bytes, however they were cut into batches."""
 
     def __init__(self, folder: Path, schema: pa.Schema) -> None:
-        self._folder, self._schema, self._max_bytes = folder, schema, FILE_BYTES
-        self._group_bytes = min(GROUP_BYTES, self._max_bytes)
+        self._folder, self._schema = folder, schema
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
         self._file: _File | None = None
@@ -49,7 +48,7 @@ class ParquetFiles:
             return
         filled = self._pending_bytes + np.cumsum(_row_bytes(batch.columns, batch.num_rows))
         start = written = 0
-        while (end := int(np.searchsorted(filled, written + self._group_bytes)) + 1) <= batch.num_rows:
+        while (end := int(np.searchsorted(filled, written + GROUP_BYTES)) + 1) <= batch.num_rows:
             self._pending.append(batch.slice(start, end - start))
             self._write_group()
             start, written = end, int(filled[end - 1])
@@ -81,7 +80,7 @@ class ParquetFiles:
             self._file = _File(self._folder / f"part-{len(self._parts):05}.parquet", group)
         before = self._file.sink.tell()
         self._file.write(group)
-        if 2 * self._file.sink.tell() - before > self._max_bytes:  # No room for another such group.
+        if 2 * self._file.sink.tell() - before > FILE_BYTES:  # No room for another such group.
             self._finish_file()
 
     def _finish_file(self) -> None:

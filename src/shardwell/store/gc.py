@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from shardwell.model.commit import Commit
+from shardwell.model.commit import FILES_FILE, Commit
 from shardwell.model.receipt import Receipt
 from shardwell.store import manifest
 from shardwell.store.files import TEMPORARY
@@ -48,7 +48,9 @@ def find_garbage(work: Shelf, shelves: Sequence[Shelf], keep: int) -> Garbage:
         commits = [shelf.commit(n) for n in numbers if f"{n:08}" in present or n == numbers[-1]]
         # One that an earlier `gc` was killed in the middle of stays freed, whatever `keep` is now.
         recent = [
-            c.number for c in commits if c.number in numbers[-keep:] and f"{c.directory}/files.json" in stored
+            c.number
+            for c in commits
+            if c.number in numbers[-keep:] and f"{c.directory}/{FILES_FILE}" in stored
         ]
         kept = [commit for commit in commits if commit.number in (*recent, *pinned, numbers[-1])]
         garbage.revisions += [shelf.ref(commit.number) for commit in commits if commit not in kept]

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from shardwell.errors import ShardwellError, StoreError
-from shardwell.model.commit import FILES_FILE, FORMAT, Commit, DataFile, Tracking
+from shardwell.model.commit import FILES_FILE, FORMAT, Commit, DataFile, Definition, Tracking
 from shardwell.model.result import Failure
 from shardwell.store.files import Files
 
@@ -99,7 +99,7 @@ class Shelf:
             with suppress(ValueError):
                 if (version := msgspec.json.decode(data, type=_Format).format) > FORMAT:
                     raise StoreError(
-                        f"{self}@{number} has store format {version}, and this Shardwell reads up to "
+                        f"{self.ref(number)} has store format {version}, and this Shardwell reads up to "
                         f"{FORMAT}. Upgrade Shardwell."
                     )
         try:
@@ -150,8 +150,8 @@ class Shelf:
         data = self.files.read_if_there(path)
         if data is None:
             raise StoreError(
-                f"{self}@{commit.number} has no {name}: `shardwell gc` has freed that revision, or the file "
-                f"was deleted. `shardwell log {self}` lists the revisions, and {repair}"
+                f"{self.ref(commit.number)} has no {name}: `shardwell gc` has freed that revision, or the "
+                f"file was deleted. `shardwell log {self}` lists the revisions, and {repair}"
             )
         if commit.documents.get(name) not in (None, hashlib.sha256(data).hexdigest()):
             raise StoreError(f"{self.files.url(path)} is damaged. {repair}")
@@ -159,7 +159,7 @@ class Shelf:
 
     def holds(self, commit: Commit) -> bool:
         """False once `gc` has freed the revision."""
-        return self.files.size(f"{commit.directory}/files.json") is not None
+        return self.files.size(f"{commit.directory}/{FILES_FILE}") is not None
 
     def data_files(self, commit: Commit) -> list[DataFile]:
         return msgspec.json.decode(self.document(commit, FILES_FILE), type=list[DataFile])
@@ -186,6 +186,10 @@ class Shelf:
     def last_tracking(self) -> Tracking | None:
         latest = self.latest()
         return self.tracking(latest) if latest else None
+
+    def definition(self) -> Definition | None:
+        tracking = self.last_tracking()
+        return tracking.definition if tracking else None
 
     def track(self, latest: Commit, tracking: Tracking) -> None:
         """Record a sync that published nothing, if it changed an option or ended a hold."""

@@ -23,7 +23,7 @@ from shardwell.datasets.criteo.stats import column_counts, overall_ranges, range
 from shardwell.datasets.criteo.units import runs
 from shardwell.datasets.criteo.vocabulary import Vocabulary, write_ids
 from shardwell.dedup.parts import KeyedFile, decode, encode, keep_keyed
-from shardwell.dedup.shuffle import MERGED, Partition, even_portions, narrow
+from shardwell.dedup.shuffle import MERGED, Partition, even_partitions, narrow
 from shardwell.model.receipt import OutputFile
 from shardwell.model.stage import Outcome, RunStage, Unit, Workspace
 
@@ -51,7 +51,7 @@ def partitioned_vocabulary(parts: Sequence[ChunkFile], threshold: int, run: RunS
     bases = itertools.accumulate((sum(file.rows for file in files) for files in groups.values()), initial=0)
     piles = [[KeyedFile(one.outputs[0], base=base)] for one, base in zip(stats, bases, strict=False)]
     piles, _ = narrow(run, "counts", piles, RECORDS, FAN_IN, _merge_level)
-    merges = run([one.unit("merge", _merge, threshold=threshold) for one in even_portions(piles, RECORDS)])
+    merges = run([one.unit("merge", _merge, threshold=threshold) for one in even_partitions(piles, RECORDS)])
     kept = tuple(receipt.outputs[0] for receipt in merges)
     (ids,) = run([Unit("cat2id", "cat2id", partial(_cat2id, kept), kept, shared=True)])
     frequent, ranges = ids.outputs[0], overall_ranges(stats)
